@@ -1,0 +1,3 @@
+from hive_sandbox.cli.main import main
+
+main()

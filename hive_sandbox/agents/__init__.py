@@ -1,0 +1,1 @@
+"""Everything hive knows about each agent, as plain data."""

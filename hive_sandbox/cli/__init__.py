@@ -1,0 +1,1 @@
+"""The command line. A file per verb: parse, call, render."""

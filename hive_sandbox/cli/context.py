@@ -1,0 +1,67 @@
+"""What every verb gets, and the ways it may speak."""
+
+import json
+import os
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+
+from hive_sandbox.engine.podman import Podman
+from hive_sandbox.errors import HiveError
+from hive_sandbox.settings.folders import Folders
+from hive_sandbox.settings.model import Settings
+from hive_sandbox.text import printable
+
+JSON_VERSION = 1
+
+
+class Context:
+    def __init__(self, env: Mapping[str, str]) -> None:
+        self.env = env
+        self.folders = Folders.locate(env)
+        self.podman = Podman(env)
+        self.quiet = False
+
+    @cached_property
+    def project(self) -> Path:
+        """The real path of the current folder."""
+        try:
+            return Path(os.getcwd())
+        except FileNotFoundError:
+            raise HiveError("the current folder no longer exists", "Change to a project folder.") from None
+
+    @cached_property
+    def settings(self) -> Settings:
+        from hive_sandbox.host.project_trust import effective_settings
+
+        return effective_settings(self.env, self.folders, self.project)
+
+    def say(self, line: str) -> None:
+        """A status line on stderr, which `--quiet` drops."""
+        if not self.quiet:
+            warn(line)
+
+
+def warn(line: str) -> None:
+    """A line on stderr that `--quiet` keeps."""
+    sys.stderr.write("hive: " + printable(line, keep="\n").replace("\n", "\n      ") + "\n")
+    sys.stderr.flush()
+
+
+def confirm(question: str) -> bool:
+    """Ask at the terminal. Without one the answer is no."""
+    if not sys.stdin.isatty():
+        return False
+    print(f"{printable(question)} [y/N] ", end="", file=sys.stderr, flush=True)
+    return sys.stdin.readline().strip().lower() in ("y", "yes")
+
+
+def print_json(**fields: object) -> None:
+    print(json.dumps({"version": JSON_VERSION, **fields}, indent=2, default=str))
+
+
+def format_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    cells = [list(header), *([printable(cell) for cell in row] for row in rows)]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)

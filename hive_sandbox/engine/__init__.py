@@ -1,0 +1,1 @@
+"""Podman: images, networks, containers and their streams."""

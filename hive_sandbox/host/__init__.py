@@ -1,0 +1,1 @@
+"""Looks at the host and runs its programs."""

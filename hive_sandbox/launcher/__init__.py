@@ -1,0 +1,1 @@
+"""The one launch path: prepare, launch, report."""

@@ -1,0 +1,1 @@
+"""The option table, the files that set options, and hive's folders."""

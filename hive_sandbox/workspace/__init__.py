@@ -1,0 +1,1 @@
+"""Keeps the project safe: hidden secrets, git guards, snapshots, reports and undo."""
