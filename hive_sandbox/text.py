@@ -15,6 +15,10 @@ def printable(value: object, keep: str = "") -> str:
     return "".join(c if c.isprintable() or c in keep else ascii(c)[1:-1] for c in str(value))
 
 
+def status_line(message: object) -> str:
+    return "hive: " + printable(message, keep="\n").replace("\n", "\n      ") + "\n"
+
+
 def suggestion(word: str, choices: Iterable[str]) -> str:
     """Name the nearest valid spelling, or all of them when none is near."""
     import difflib

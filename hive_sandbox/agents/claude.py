@@ -14,26 +14,40 @@ from hive_sandbox.agents.model import (
     text_at,
 )
 
-STATE = "../.claude.json"
+STATE = "~/.claude.json"
 
 
 def borrow(login: Document) -> Credential | None:
     token = text_at(login, "claudeAiOauth", "accessToken")
     if not token:
         return None
-    return Credential(
-        {"CLAUDE_CODE_OAUTH_TOKEN": token}, expires=seconds(login["claudeAiOauth"].get("expiresAt"))
-    )
+    return Credential({"CLAUDE_CODE_OAUTH_TOKEN": token}, expires=seconds(login["claudeAiOauth"].get("expiresAt")))
+
+
+def user_env(settings: Mapping[str, Document]) -> Document:
+    env = settings["settings.json"].get("env")
+    return env if isinstance(env, dict) else {}
 
 
 def lift(settings: Mapping[str, Document]) -> dict[str, str]:
     # Claude lets this table beat its environment, which would undo hive's choice of login and endpoint.
-    env = section(settings["settings.json"], "env")
+    env = user_env(settings)
     names = (*AGENT.secret_variables, *AGENT.plain_variables, "HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY")
     lifted = {name: str(env.pop(name)) for name in names if name in env}
     if key := text_at(settings[STATE], "primaryApiKey"):
         lifted.setdefault("ANTHROPIC_API_KEY", key)
     return lifted
+
+
+def narrow(settings: dict[str, Document], project: str) -> None:
+    # The host's file mixes these few preferences with its account and every project's history.
+    host = settings[STATE]
+    servers = section(host, "projects", project, "mcpServers")
+    settings[STATE] = {
+        **{key: host[key] for key in ("mcpServers", "theme", "editorMode", "verbose") if key in host},
+        "hasCompletedOnboarding": True,
+        "projects": {"/workspace": {"hasTrustDialogAccepted": True, "mcpServers": servers}},
+    }
 
 
 def configure(settings: dict[str, Document], setup: Setup) -> None:
@@ -47,17 +61,10 @@ def configure(settings: dict[str, Document], setup: Setup) -> None:
     ):
         user.pop(host_only, None)
     for host_only in ("PATH", "HOME", "SHELL", "TMPDIR", "NODE_EXTRA_CA_CERTS", "SSL_CERT_FILE"):
-        section(user, "env").pop(host_only, None)
+        user_env(settings).pop(host_only, None)
 
-    # The host's file mixes these few preferences with its account and every project's history.
-    host = settings[STATE]
-    servers = section(host, "projects", setup.project, "mcpServers")
-    state = {key: host[key] for key in ("mcpServers", "theme", "editorMode", "verbose") if key in host}
-    state["hasCompletedOnboarding"] = True
-    state["projects"] = {"/workspace": {"hasTrustDialogAccepted": True, "mcpServers": servers}}
     if key := setup.env.get("ANTHROPIC_API_KEY"):
-        state["customApiKeyResponses"] = {"approved": [key[-20:]], "rejected": []}
-    settings[STATE] = state
+        settings[STATE]["customApiKeyResponses"] = {"approved": [key[-20:]], "rejected": []}
 
 
 AGENT = Agent(
@@ -72,9 +79,9 @@ AGENT = Agent(
     resume_headless=("--continue",),
     events=("--output-format", "stream-json", "--verbose"),
     config_folder=".claude",
-    config_variable="CLAUDE_HOME",
+    config_variables=("CLAUDE_HOME", "CLAUDE_CONFIG_DIR"),
     projected=(
-        "settings.json", "CLAUDE.md", "keybindings.json", "rules", "skills", "commands", "agents", "hooks",
+        "settings.json", "*.md", "keybindings.json", "rules", "skills", "commands", "agents", "hooks",
         "output-styles", "plugins",
     ),
     private=(
@@ -84,6 +91,7 @@ AGENT = Agent(
     wide=("plugins",),
     settings_files=("settings.json", STATE, "plugins/installed_plugins.json", "plugins/known_marketplaces.json"),
     lift=lift,
+    narrow=narrow,
     configure=configure,
     files={
         "/etc/claude-code/CLAUDE.md": "{note}",

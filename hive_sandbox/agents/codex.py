@@ -3,8 +3,20 @@
 import json
 from collections.abc import Mapping
 
-from hive_sandbox.agents.model import Agent, ApiKey, Credential, Document, Login, Setup, section, text_at
+from hive_sandbox.agents.model import (
+    Agent,
+    ApiKey,
+    Credential,
+    Document,
+    Login,
+    Setup,
+    Words,
+    section,
+    text_at,
+    value_at,
+)
 
+OTHER_PROVIDER = "HIVE_CODEX_PROVIDER"
 SYSTEM_CONFIG = """check_for_update_on_startup = false
 [features]
 daemon_auto_start = false
@@ -37,8 +49,17 @@ def borrow(login: Document) -> Credential | None:
 
 
 def lift(settings: Mapping[str, Document]) -> dict[str, str]:
-    url = text_at(settings["config.toml"], "openai_base_url")
-    return {"OPENAI_BASE_URL": url} if url else {}
+    config = settings["config.toml"]
+    provider = text_at(config, "model_provider")
+    own_login = provider in ("", "openai") or value_at(config, "model_providers", provider, "requires_openai_auth")
+    lifted = {"OPENAI_BASE_URL": text_at(config, "openai_base_url"), OTHER_PROVIDER: "" if own_login else provider}
+    return {name: value for name, value in lifted.items() if value}
+
+
+def flags(settings: Mapping[str, Document]) -> Words:
+    # Codex ties its approval of a hook to the hook's path, which differs inside.
+    has_hooks = settings["hooks.json"] or settings["config.toml"].get("hooks")
+    return ("--dangerously-bypass-hook-trust",) if has_hooks else ()
 
 
 def configure(settings: dict[str, Document], setup: Setup) -> None:
@@ -70,7 +91,7 @@ AGENT = Agent(
     resume_headless=("resume", "--last"),
     events=("--json",),
     config_folder=".codex",
-    config_variable="CODEX_HOME",
+    config_variables=("CODEX_HOME",),
     projected=(
         "config.toml", "*.config.toml", "AGENTS.md", "AGENTS.override.md", "hooks.json", "hooks", "skills",
         "rules", "prompts", "agents", "plugins",
@@ -83,6 +104,7 @@ AGENT = Agent(
     settings_files=("config.toml", "hooks.json"),
     lift=lift,
     configure=configure,
+    flags=flags,
     files={
         "/etc/codex/config.toml": SYSTEM_CONFIG,
         "/etc/codex/requirements.toml": "additional_developer_instructions = {note_json}\n",
@@ -92,6 +114,7 @@ AGENT = Agent(
         ApiKey("CODEX_API_KEY", "OPENAI_BASE_URL", "https://api.openai.com/v1"),
         ApiKey("OPENAI_API_KEY", "OPENAI_BASE_URL", "https://api.openai.com/v1"),
     ),
+    keyless_variables=(OTHER_PROVIDER,),
     login=Login("auth.json", borrow, command=("codex", "login", "--device-auth"), shared=True),
     api_hosts=("api.openai.com", "auth.openai.com", "chatgpt.com"),
 )  # fmt: skip

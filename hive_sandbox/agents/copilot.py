@@ -1,6 +1,14 @@
 """GitHub Copilot CLI."""
 
-from hive_sandbox.agents.model import Agent, ApiKey, Credential, Document, Login, Setup, section, text_at
+from hive_sandbox.agents.model import Agent, ApiKey, Credential, Document, Login, Setup, text_at
+
+# Unpacks 235 MB once, and skips the Node wrapper, which is slow and swallows SIGTERM.
+IMAGE_STEPS = r"""
+ENV COPILOT_PKG_CACHE_HOME=/opt/copilot
+RUN native=$(find "$(npm root -g)/@github" -path '*/copilot-linux-*/copilot' -type f | head -n 1) \
+ && ln -sf "${native:?}" "$(command -v copilot)" \
+ && HOME=/tmp/warm COPILOT_AUTO_UPDATE=false copilot --version && chmod -R a+rX /opt/copilot && rm -rf /tmp/*
+"""
 
 
 def borrow(login: Document) -> Credential | None:
@@ -11,7 +19,10 @@ def borrow(login: Document) -> Credential | None:
 
 
 def configure(settings: dict[str, Document], setup: Setup) -> None:
-    section(settings["settings.json"]).update(storeTokenPlaintext=True, autoUpdate=False)
+    settings["settings.json"].update(storeTokenPlaintext=True, autoUpdate=False)
+
+
+def narrow(settings: dict[str, Document], project: str) -> None:
     # The host's file mixes the plugin records with its tokens.
     plugins = {key: value for key, value in settings["config.json"].items() if "plugins" in key.lower()}
     settings["config.json"] = {**plugins, "trustedFolders": ["/workspace"]}
@@ -29,7 +40,7 @@ AGENT = Agent(
     resume_headless=("--continue",),
     events=("--output-format", "json"),
     config_folder=".copilot",
-    config_variable="COPILOT_HOME",
+    config_variables=("COPILOT_HOME",),
     projected=(
         "settings.json", "copilot-instructions.md", "mcp-config.json", "lsp-config.json", "instructions",
         "hooks", "agents", "skills", "installed-plugins",
@@ -40,6 +51,7 @@ AGENT = Agent(
     ),
     wide=("installed-plugins",),
     settings_files=("settings.json", "config.json", "mcp-config.json", "lsp-config.json"),
+    narrow=narrow,
     configure=configure,
     files={"/home/agent/.hive-note/hive.instructions.md": "{note}"},
     sessions=(".copilot/session-state",),
@@ -48,6 +60,7 @@ AGENT = Agent(
         "COPILOT_SETUP_TERMINAL": "false",
         "COPILOT_CUSTOM_INSTRUCTIONS_DIRS": "/home/agent/.hive-note",
     },
+    image_steps=IMAGE_STEPS,
     keys=(ApiKey("COPILOT_PROVIDER_API_KEY", "COPILOT_PROVIDER_BASE_URL"),),
     tokens=("COPILOT_GITHUB_TOKEN",),
     passed_variables=(

@@ -14,6 +14,12 @@ from hive_sandbox.agents.model import (
 
 LOGIN_FILE = "oauth_creds.json"
 
+# Node files its compile cache under the user id, so the agent's user fills it.
+IMAGE_STEPS = """
+ENV NODE_COMPILE_CACHE=/opt/node-cache
+RUN install -d -o agent /opt/node-cache && runuser -u agent -- env HOME=/tmp/warm gemini --version && rm -rf /tmp/*
+"""
+
 
 def borrow(login: Document, also: tuple[str, ...] = ()) -> Credential | None:
     if not text_at(login, "access_token"):
@@ -58,7 +64,7 @@ AGENT = Agent(
     resume_headless=("--resume", "latest"),
     events=("--output-format", "stream-json"),
     config_folder=".gemini",
-    config_variable="GEMINI_HOME",
+    config_variables=("GEMINI_HOME",),
     projected=(
         "settings.json", "GEMINI.md", "keybindings.json", "mcp-server-enablement.json", "extensions",
         "commands", "skills", "agents", "policies", "hooks",
@@ -79,11 +85,18 @@ AGENT = Agent(
     env={"GEMINI_CLI_TRUST_WORKSPACE": "true", "GEMINI_SANDBOX": "false", "NO_BROWSER": "true"},
     # The relaunch doubles start-up, and only the REPL needs it, to restart itself.
     headless_env={"GEMINI_CLI_NO_RELAUNCH": "true"},
+    image_steps=IMAGE_STEPS,
     keys=(
         ApiKey("GEMINI_API_KEY", "GOOGLE_GEMINI_BASE_URL", "https://generativelanguage.googleapis.com"),
     ),
     passed_variables=("GEMINI_MODEL", "GOOGLE_CLOUD_PROJECT", "GOOGLE_CLOUD_LOCATION"),
     keyless_variables=("GOOGLE_GENAI_USE_VERTEXAI", "GOOGLE_GENAI_USE_GCA"),
-    login=Login(LOGIN_FILE, borrow, command=("gemini",), keep=keep),
+    login=Login(
+        LOGIN_FILE,
+        borrow,
+        command=("gemini",),
+        keep=keep,
+        hint="choose Google sign-in, then type /quit. For an API key, use `hive login gemini --key`",
+    ),
     api_hosts=("generativelanguage.googleapis.com", "cloudcode-pa.googleapis.com", "oauth2.googleapis.com"),
 )  # fmt: skip

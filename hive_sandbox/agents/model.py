@@ -42,6 +42,9 @@ class Login(NamedTuple):
     keep: Callable[[Document], Credential | None] | None = None
     """Reads hive's own login when it is not shared, where that differs from `borrow`."""
     caution: str = ""
+    """Said when the host's login is borrowed."""
+    hint: str = ""
+    """Said before `command` runs."""
 
 
 class Setup(NamedTuple):
@@ -51,8 +54,6 @@ class Setup(NamedTuple):
     """The sandbox's variables, secrets included."""
     files: frozenset[str]
     """The login files that it gets."""
-    project: str
-    """The project's path on the host."""
 
 
 class Agent(NamedTuple):
@@ -76,25 +77,34 @@ class Agent(NamedTuple):
 
     config_folder: str = ""
     """Relative to the home folder, on the host and inside."""
-    config_variable: str = ""
+    config_variables: Words = ()
+    """Host variables that move it; the first is hive's own."""
     projected: Words = ()
     """The allowlist: names or patterns in the config folder that enter a sandbox."""
     private: Words = ()
-    """Logins and transcripts, by path in the config folder, which no link or setting can bring in."""
+    """Logins and transcripts, which no link or setting can bring in. Paths from here on are relative to the
+    config folder, or start with `~/`."""
     wide: Words = ()
     """Projected folders of installed packages, searched for links only near the top."""
     settings_files: Words = ()
-    """JSON and TOML files, by path in the config folder, that are parsed and adapted on the way in."""
+    """JSON and TOML files that are parsed and adapted on the way in."""
     lift: Callable[[Mapping[str, Document]], Mapping[str, str]] | None = None
     """Takes keys and API addresses out of the parsed settings, to be treated as variables."""
+    narrow: Callable[[dict[str, Document], str], None] | None = None
+    """Cuts the private settings files down to what may go in, given the project's path on the host."""
     configure: Callable[[dict[str, Document], Setup], None] | None = None
     """Edits the parsed settings so that the CLI starts in a sandbox with no dialog."""
+    flags: Callable[[Mapping[str, Document]], Words] | None = None
+    """More `autonomy` words that the parsed settings call for."""
     files: Mapping[str, str] = NOTHING
     """Files to create, by absolute path inside. `{note}` is hive's note, `{note_json}` the same, quoted."""
     sessions: Words = ()
     """Folders that hold conversations, relative to the home folder."""
     env: Mapping[str, str] = NOTHING
     headless_env: Mapping[str, str] = NOTHING
+    """For runs with no terminal."""
+    image_steps: str = ""
+    """Containerfile lines that follow the install, to do once what the CLI would do at every start."""
 
     keys: tuple[ApiKey, ...] = ()
     tokens: Words = ()
@@ -112,9 +122,14 @@ class Agent(NamedTuple):
         return (*(key.variable for key in self.keys), *self.tokens)
 
     @property
+    def main_variable(self) -> str:
+        """The variable that signs the agent in to its vendor's service."""
+        return next((key.variable for key in self.keys if key.endpoint), (self.tokens or self.secret_variables)[0])
+
+    @property
     def plain_variables(self) -> Words:
         endpoints = (key.endpoint_variable for key in self.keys if key.endpoint_variable)
-        return tuple(dict.fromkeys((*endpoints, *self.passed_variables)))
+        return tuple(dict.fromkeys((*endpoints, *self.passed_variables, *self.keyless_variables)))
 
 
 def section(document: Document, *path: str) -> Document:
@@ -126,11 +141,16 @@ def section(document: Document, *path: str) -> Document:
     return document
 
 
-def text_at(document: Any, *path: str) -> str:
-    """The string at `path`, or "" for anything else."""
+def value_at(document: Any, *path: str) -> Any:
     for key in path:
         document = document.get(key) if isinstance(document, dict) else None
-    return document if isinstance(document, str) else ""
+    return document
+
+
+def text_at(document: Document, *path: str) -> str:
+    """The string at `path`, or "" for anything else."""
+    value = value_at(document, *path)
+    return value if isinstance(value, str) else ""
 
 
 def seconds(milliseconds: object) -> float | None:

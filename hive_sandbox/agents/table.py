@@ -16,7 +16,7 @@ SHARED_CONFIG = Agent(
     interactive=(),
     headless=(),
     config_folder=".agents",
-    config_variable="AGENTS_HOME",
+    config_variables=("AGENTS_HOME",),
     projected=("*",),
     private=(".env", ".git"),
 )

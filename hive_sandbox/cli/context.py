@@ -4,14 +4,16 @@ import json
 import os
 import sys
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
 from hive_sandbox.engine.podman import Podman
 from hive_sandbox.errors import HiveError
+from hive_sandbox.host.files import is_locked
 from hive_sandbox.settings.folders import Folders
 from hive_sandbox.settings.model import Settings
-from hive_sandbox.text import printable
+from hive_sandbox.text import printable, status_line
 
 JSON_VERSION = 1
 
@@ -37,6 +39,32 @@ class Context:
 
         return effective_settings(self.env, self.folders, self.project)
 
+    @cached_property
+    def user_settings(self) -> Settings:
+        """Without the project's, for verbs that are not about a project."""
+        from hive_sandbox.settings.load import user_settings
+
+        return user_settings(self.env, self.folders)
+
+    @cached_property
+    def engine(self) -> Podman:
+        """`podman`, with its machine running where it has one."""
+        if self.podman.has_machine:
+            from hive_sandbox.engine.machine import start_machine
+
+            start_machine(self.podman, self.folders, self.say)
+        return self.podman
+
+    def recover(self) -> None:
+        """Finish the runs that a crash left open."""
+        with suppress(FileNotFoundError):
+            if any(not is_locked(self.folders.runs / name) for name in os.listdir(self.folders.unfinished)):
+                from hive_sandbox.launcher.leftovers import sweep
+                from hive_sandbox.workspace.recovery import recover
+
+                sweep(self.podman, self.folders)
+                recover(self.folders, warn)
+
     def say(self, line: str) -> None:
         """A status line on stderr, which `--quiet` drops."""
         if not self.quiet:
@@ -45,8 +73,9 @@ class Context:
 
 def warn(line: str) -> None:
     """A line on stderr that `--quiet` keeps."""
-    sys.stderr.write("hive: " + printable(line, keep="\n").replace("\n", "\n      ") + "\n")
-    sys.stderr.flush()
+    with suppress(OSError):
+        sys.stderr.write(status_line(line))
+        sys.stderr.flush()
 
 
 def confirm(question: str) -> bool:

@@ -10,7 +10,7 @@ from importlib import import_module
 from typing import NoReturn
 
 from hive_sandbox.errors import USAGE, HiveError
-from hive_sandbox.text import printable, suggestion
+from hive_sandbox.text import status_line, suggestion
 
 VERBS = {
     "run": "run an agent, a prompt or a command in a sandbox",
@@ -80,6 +80,18 @@ def root_parser(*, whole: bool) -> argparse.ArgumentParser:
     return parser
 
 
+def join_text_flags(words: list[str]) -> list[str]:
+    """argparse would take a prompt such as `--help me` or `-v` for a flag."""
+    joined: list[str] = []
+    rest = iter(words)
+    for word in rest:
+        if word == "--":
+            return [*joined, word, *rest]
+        value = next(rest, None) if word in ("--prompt", "--cmd", "--check") else None
+        joined.append(word if value is None else f"{word}={value}")
+    return joined
+
+
 def dispatch(argv: list[str]) -> int:
     if not argv or argv[0] in ("-h", "--help", "help"):
         root_parser(whole=False).print_help(sys.stdout if argv else sys.stderr)
@@ -87,7 +99,7 @@ def dispatch(argv: list[str]) -> int:
     verb, *rest = ["version"] if argv[0] == "--version" else argv
     if verb not in VERBS:
         raise HiveError(f"unknown command {verb}", suggestion(verb, VERBS), USAGE)
-    parser = verb_parser(verb)
+    parser, rest = verb_parser(verb), join_text_flags(rest)
     # A verb that hands arguments on says so with `parser.set_defaults(passed_on=())`.
     split = rest.index("--") if "--" in rest and parser.get_default("passed_on") is not None else len(rest)
     args = parser.parse_args(rest[:split])
@@ -97,19 +109,33 @@ def dispatch(argv: list[str]) -> int:
 
     gc.freeze()
     gc.enable()
-    status: int = import_module(f"hive_sandbox.cli.{verb}").run(args, Context(dict(os.environ)))
+    context = Context(dict(os.environ))
+    if not getattr(args, "dry_run", False):
+        context.recover()
+    status: int = import_module(f"hive_sandbox.cli.{verb}").run(args, context)
     sys.stdout.flush()
     return status
 
 
 def report(error: HiveError) -> int:
     with suppress(OSError):
-        print("hive: " + printable(error, keep="\n").replace("\n", "\n      "), file=sys.stderr)
+        sys.stderr.write(status_line(error))
     return error.status
+
+
+def interrupt(number: int, _frame: object) -> NoReturn:
+    raise KeyboardInterrupt(number)
 
 
 def main() -> NoReturn:
     gc.disable()
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, interrupt)
+    # With a standard descriptor closed, the next file opened would take its place.
+    while (descriptor := os.open(os.devnull, os.O_RDWR)) <= 2:
+        os.set_inheritable(descriptor, True)
+    os.close(descriptor)
     if "_ARGCOMPLETE" in os.environ:
         import argcomplete
 
@@ -118,8 +144,8 @@ def main() -> NoReturn:
         status = dispatch(sys.argv[1:])
     except HiveError as error:
         status = report(error)
-    except KeyboardInterrupt:
-        status = 128 + signal.SIGINT
+    except KeyboardInterrupt as stop:
+        status = 128 + (stop.args[0] if stop.args else signal.SIGINT)
     except BrokenPipeError:
         status = 128 + signal.SIGPIPE
     except OSError as error:

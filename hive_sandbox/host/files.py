@@ -46,9 +46,7 @@ def read_untrusted(path: Path, limit: int = 1 << 20) -> bytes | None:
     try:
         with open(path, "rb", opener=lambda p, f: os.open(p, f | os.O_NOFOLLOW | os.O_NONBLOCK)) as file:
             found = os.fstat(file.fileno())
-            return (
-                file.read(found.st_size) if stat.S_ISREG(found.st_mode) and found.st_size <= limit else None
-            )
+            return file.read(found.st_size) if stat.S_ISREG(found.st_mode) and found.st_size <= limit else None
     except OSError:
         return None
 

@@ -16,7 +16,9 @@ Argv = Sequence[str | Path]
 
 class MissingProgram(HiveError):
     def __init__(self, program: str) -> None:
-        super().__init__(f"{program} is not installed, or not on PATH", f"Install {program} and try again.")
+        super().__init__(
+            f"{program} is not installed, or not on PATH", f"Install {program}; `hive doctor` checks the rest."
+        )
 
 
 class Finished(NamedTuple):
@@ -81,7 +83,7 @@ def run(
         try:
             stdout, stderr = process.communicate(stdin, timeout)
         except subprocess.TimeoutExpired:
-            command = " ".join(map(os.fspath, argv[:2]))
+            command = " ".join(map(str, argv[:2]))
             raise HiveError(f"`{command}` gave no answer in {timeout:g} s", "Try it by hand.") from None
         finally:
             process.kill()

@@ -54,6 +54,9 @@ class Settings(NamedTuple):
     npm_packages: tuple[str, ...] = ()
     python_packages: tuple[str, ...] = ()
     containerfile: str = ""
+    build_files: tuple[str, ...] = ()
+    build_inputs: Mapping[str, bytes] = MappingProxyType({})
+    """The content of `containerfile` and `build_files` as the user approved it."""
     agents: Mapping[str, Agent] = BUILT_IN
     sources: Mapping[str, str] = MappingProxyType({})
     """Where each option that is not at its default came from, by YAML key."""

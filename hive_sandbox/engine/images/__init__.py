@@ -1,0 +1,1 @@
+"""Finding, building, pulling and retiring images."""

@@ -1,0 +1,62 @@
+"""A run's private folder, and the keeper that cleans up after the run however hive ends."""
+
+import fcntl
+import os
+import sys
+import threading
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from hive_sandbox.engine.podman import Podman
+from hive_sandbox.host import process
+from hive_sandbox.host.files import private_folder
+
+# The shell only waits, in a tenth of Python's memory. Its input ends when hive closes it or dies.
+WAIT_THEN_CLEAN = 'read -r how; exec "$@" "$how"'
+ENDED, ABORTED = "ended", "aborted"
+
+
+class RunFolder:
+    """The folder is locked for as long as the launcher or its keeper lives."""
+
+    def __init__(self, path: Path, podman: Podman, client_output: Sequence[int]) -> None:
+        self.path = path
+        private_folder(private_folder(path.parent.parent) / path.parent.name)
+        path.mkdir(0o700)
+        self._lock = os.open(path, os.O_RDONLY)
+        fcntl.flock(self._lock, fcntl.LOCK_EX)
+        package_parent = Path(__file__).parents[2]
+        start = f"import sys; sys.path.append({str(package_parent)!r}); from hive_sandbox.launcher.keeper import main"
+        arguments = (str(path), str(self._lock), ",".join(map(str, client_output)))
+        self._keeper = process.start(
+            [
+                "/bin/sh",
+                "-c",
+                WAIT_THEN_CLEAN,
+                "hive-keeper",
+                sys.executable,
+                "-P",
+                "-c",
+                f"{start}; main()",
+                *arguments,
+            ],
+            env=podman.env,
+            cwd="/",
+            stdin=process.PIPE,
+            detached=True,
+            pass_fds=(self._lock, *client_output),
+        )
+
+    def release(self, *, ended: bool) -> None:
+        """Hand over to the keeper. Unless the container has `ended` by itself, the keeper kills it."""
+        assert self._keeper.stdin
+        with suppress(OSError), self._keeper.stdin as lifeline:
+            lifeline.write(f"{ENDED if ended else ABORTED}\n".encode())
+        os.close(self._lock)
+        reap(self._keeper)
+
+
+def reap(child: process.Process) -> None:
+    """Collect a child that is left to finish by itself, so that a long-lived caller gathers no zombies."""
+    threading.Thread(target=child.wait, daemon=True).start()
