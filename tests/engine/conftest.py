@@ -1,6 +1,7 @@
 import pytest
 
 from tests.support.engine import Engine
+from tests.support.model_api import ModelApi
 
 
 @pytest.fixture(scope="session")
@@ -28,3 +29,9 @@ def both_engines(request, user):
     if request.param == "remote":
         user.env["CONTAINER_HOST"] = request.getfixturevalue("service_url")
     return request.param
+
+
+@pytest.fixture
+def api():
+    with ModelApi() as server:
+        yield server

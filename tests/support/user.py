@@ -12,7 +12,7 @@ from pathlib import Path
 from hive_sandbox.settings.folders import Folders
 
 HIVE = str(Path(sys.executable).with_name("hive"))
-INHERITED = ("PATH", "USER", "LOGNAME", "PYTHONPYCACHEPREFIX")
+INHERITED = ("PATH", "USER", "LOGNAME", "PYTHONPATH", "PYTHONPYCACHEPREFIX")
 
 
 def eventually(condition, seconds=20):
