@@ -10,6 +10,6 @@ from benchmarks.harness import real_engine_user
 NAMES = ("launch", "agents", "commands", "workspace", "network", "tasks")
 
 for name in sys.argv[1:] or NAMES:
-    with tempfile.TemporaryDirectory(prefix="hive-bench-", ignore_cleanup_errors=True) as scratch:
-        with real_engine_user(Path(scratch)) as user:
-            import_module(f"benchmarks.{name}").run(user)
+    scratch = tempfile.TemporaryDirectory(prefix="hive-bench-", ignore_cleanup_errors=True)
+    with scratch, real_engine_user(Path(scratch.name)) as user:
+        import_module(f"benchmarks.{name}").run(user)

@@ -25,9 +25,8 @@ def run_args(plan: LaunchPlan) -> list[str]:
         *([f"--pidfile={plan.folder / 'pid'}"] if plan.local else []),
         "--interactive",
         *(["--tty"] if plan.terminal else []),
-        # hive forwards signals itself, and Ctrl-P must not wait to see whether a detach key follows.
         "--sig-proxy=false",
-        "--detach-keys=",
+        detach_flag(remote=not plan.local),
         f"--workdir={WORKSPACE}",
         "--entrypoint=bash",
         plan.image,
@@ -36,6 +35,11 @@ def run_args(plan: LaunchPlan) -> list[str]:
         plan.run_id,
         *plan.command,
     ]
+
+
+def detach_flag(*, remote: bool) -> str:
+    """Podman holds Ctrl-P back as the start of its detach keys. A remote client insists on some, so it gets rare ones."""
+    return "--detach-keys=" + ("ctrl-^,ctrl-@,ctrl-],ctrl-@,ctrl-_,ctrl-^" if remote else "")
 
 
 def plain_links(plan: LaunchPlan) -> dict[Mount, Path]:

@@ -119,3 +119,16 @@ class User:
         self.git("init", "-q", "-b", "main")
         self.git("add", "-A")
         self.git("commit", "-q", "-m", "Start")
+
+    def hold(self, command="", *flags, agent="claude", **options):
+        """Start a sandbox that runs `command`, then stays until its stdin closes. Returns (process, container name)."""
+        script = f'{command}\ntr "\\0" "\\n" </proc/1/cmdline | sed -n 4p; cat >/dev/null'
+        process = self.start("run", agent, *flags, "--cmd", script, **options)
+        run_id = process.stdout.readline().strip()
+        assert len(run_id) == 12, run_id + process.communicate("")[1]
+        return process, f"hive-{run_id}"
+
+    def leftovers(self):
+        """This user's containers and run folders."""
+        lines = self.podman("ps", "--all", "--format", '{{.Names}} {{index .Labels "hive.folder"}}').splitlines()
+        return [line for line in lines if str(self.folders.runs) in line] + self.live_runs()

@@ -31,9 +31,10 @@ class ImageSupply(Workshop):
                 self._build_agent(agent, "")
 
     def ensure_base(self, *, bootstrap: bool = False) -> None:
-        with self._turn(BASE):
-            if not self._exists(BASE):
-                self._build_base(bootstrap)
+        if not self._exists(BASE):
+            with self._turn(BASE):
+                if not self._exists(BASE):
+                    self._build_base(bootstrap)
 
     def ensure_toolchain(self, agent: Agent, project: Path) -> None:
         name = names.toolchain_image(agent.name, self.settings)
