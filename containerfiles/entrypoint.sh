@@ -11,7 +11,7 @@ load_variables() {
   while IFS= read -r -d '' entry; do export "${entry?}"; done <"$files/env"
   export PATH="$HOME/.local/bin:$PATH"
 
-  [[ -r /run/secrets/hive-github ]] && HIVE_GITHUB_TOKEN=$(</run/secrets/hive-github)
+  [[ -r /hive/github-token ]] && HIVE_GITHUB_TOKEN=$(</hive/github-token)
   local name
   for name in ${HIVE_GITHUB_VARIABLES-}; do export "$name=$HIVE_GITHUB_TOKEN"; done
   export -n HIVE_GITHUB_TOKEN HIVE_GITHUB_VARIABLES HIVE_BEADS_INIT HIVE_TERMINAL_SIZE
@@ -55,9 +55,19 @@ set_up_home() {
   fi
 }
 
-forward() {
-  stopped_by=$((128 + $1))
-  kill "-$1" -1 2>/dev/null
+run_command() {
+  local stopped_by='' status number
+  trap : INT QUIT
+  # shellcheck disable=SC2064
+  for number in "${stop_signals[@]}"; do trap "stopped_by=$((128 + number))" "$number"; done
+  # The detour for stderr keeps this shell's own "Killed" out of the output.
+  { (exec "$@" 2>&3 3>&-); } 3>&2 2>/dev/null
+  status=$?
+  kill -9 -1 2>/dev/null
+  status=${stopped_by:-$status}
+  [[ -t 0 ]] || record "end:$status" >&2
+  record "end:$status"
+  exit "$status"
 }
 
 if [[ $1 == shell ]]; then
@@ -87,31 +97,18 @@ if [[ -n ${HIVE_BEADS_INIT-} && ! -e .beads ]]; then
   bd init --quiet --skip-hooks </dev/null >&2 || fail 'bd init failed'
 fi
 
-stopped_by=
-trap 'forward 1' HUP
-trap 'forward 15' TERM
-# At a terminal the command gets these keys by itself, and decides what they mean.
-if [[ -t 0 ]]; then trap : INT QUIT; else trap 'forward 2' INT; trap 'forward 3' QUIT; fi
-(
-  # bash would have a background command ignore these two.
-  trap - INT QUIT
-  exec "$@"
-) <&0 &
-child=$!
-# While it waits, bash also reaps every orphan. A signal ends a wait early.
-while :; do
-  wait "$child"
-  status=$?
-  kill -0 "$child" || break
-done 2>/dev/null
-if ((status > 128)); then
-  wait "$child" 2>/dev/null
-  again=$?
-  ((again == 127)) || status=$again
-fi
+# At a terminal the command gets Ctrl-C by itself, and decides what it means.
+stop_signals=(1 15)
+[[ -t 0 ]] || stop_signals+=(2 3)
+trap : INT QUIT
+# shellcheck disable=SC2064 # The number is meant to be expanded now.
+for number in "${stop_signals[@]}"; do trap "kill -$number -1 2>/dev/null" "$number"; done
 
-kill -9 -1 2>/dev/null
-status=${stopped_by:-$status}
-[[ -t 0 ]] || record "end:$status" >&2
-record "end:$status"
-exit "$status"
+# bash can lose the status of a background job when a trap fires, so a second shell waits in the foreground.
+run_command "$@" <&0 &
+# This one passes signals on and, while it waits, reaps every orphan.
+while kill -0 $!; do
+  wait $!
+  status=$?
+done 2>/dev/null
+exit "${status-0}"

@@ -21,7 +21,7 @@ def run_args(plan: LaunchPlan) -> list[str]:
         f"--network={plan.network}",
         *(f"--label={key}={value}" for key, value in plan.labels.items()),
         *(mount_flag(mount, links.get(mount, mount.source)) for mount in plan.mounts),
-        *([f"--secret={plan.token_secret},type=mount,target=hive-github"] if plan.token_secret else []),
+        *([f"--secret={plan.token_secret},type=mount,target=/hive/github-token"] if plan.token_secret else []),
         *([f"--pidfile={plan.folder / 'pid'}"] if plan.local else []),
         "--interactive",
         *(["--tty"] if plan.terminal else []),

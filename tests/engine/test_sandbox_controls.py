@@ -90,11 +90,11 @@ def test_secrets_arrive_and_show_nowhere_else(user, service_url, mode):
     user.write("~/bin/gh", f'#!/bin/sh\n[ "$*" = "auth token" ] && echo {TOKEN}\n', 0o755)
     env = {"PATH": f"{user.home}/bin:{user.env['PATH']}", "HIVE_GH_TOKEN_MODE": mode, "EXTRA": f"extra-{TOKEN}"}
     flags = ("--gh-token", "--env", "EXTRA")
-    report = 'echo "$GH_TOKEN $GITHUB_PERSONAL_ACCESS_TOKEN $EXTRA" >seen; ls /run/secrets >mounted 2>&1'
+    report = 'echo "$GH_TOKEN $GITHUB_PERSONAL_ACCESS_TOKEN $EXTRA" >seen; ls /hive >mounted 2>&1'
     process, name = user.hold(report, *flags, agent="copilot", env=env)
 
     assert (user.project / "seen").read_text().split() == [TOKEN, TOKEN, f"extra-{TOKEN}"]
-    assert ("hive-github" in (user.project / "mounted").read_text()) == (mode == "podman-secret")
+    assert ("github-token" in (user.project / "mounted").read_text()) == (mode == "podman-secret")
     assert TOKEN not in json.dumps(inspect(service_url, name))
     assert TOKEN not in subprocess.check_output(["ps", "-eww", "-o", "args"], text=True, errors="replace")
     assert TOKEN not in user.hive("run", "copilot", *flags, "--dry-run", "--json", env=env).stdout
