@@ -1,0 +1,1 @@
+"""The host process that carries a sandbox's links, and in `allowlist` mode all of its traffic."""

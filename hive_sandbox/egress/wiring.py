@@ -1,0 +1,1 @@
+SSH_AGENT_SOCKET = "/tmp/.hive-ssh-agent"
