@@ -15,6 +15,7 @@ from hive_sandbox.agents.model import (
 )
 
 STATE = "~/.claude.json"
+PROXIES = ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY")
 
 
 def borrow(login: Document) -> Credential | None:
@@ -32,7 +33,7 @@ def user_env(settings: Mapping[str, Document]) -> Document:
 def lift(settings: Mapping[str, Document]) -> dict[str, str]:
     # Claude lets this table beat its environment, which would undo hive's choice of login and endpoint.
     env = user_env(settings)
-    names = (*AGENT.secret_variables, *AGENT.plain_variables, "HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY")
+    names = (*AGENT.secret_variables, *AGENT.plain_variables, *PROXIES, *map(str.lower, PROXIES))
     lifted = {name: str(env.pop(name)) for name in names if name in env}
     if key := text_at(settings[STATE], "primaryApiKey"):
         lifted.setdefault("ANTHROPIC_API_KEY", key)

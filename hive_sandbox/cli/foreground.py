@@ -57,8 +57,8 @@ def report(outcome: Outcome, context: Context) -> None:
     if outcome.blocked:
         context.say(f"blocked {some(outcome.blocked)}; `hive net allow HOST` opens one")
     if outcome.changes:
-        for line in outcome.changes.lines():
-            context.say(line)
+        for line in outcome.changes.warnings() if context.quiet else outcome.changes.lines():
+            warn(line)
 
 
 def _in_background() -> bool:

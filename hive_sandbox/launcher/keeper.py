@@ -16,17 +16,18 @@ def main() -> None:
     if how == "ended" and _wait_for_client(client_output, 10) and not os.path.exists(f"{folder}/has-secret"):
         _remove_plain_tree(folder)
     if os.path.lexists(folder):
-        _clean_thoroughly(folder, int(lock), client_output, crashed=not how)
+        _clean_thoroughly(folder, int(lock), client_output)
     os._exit(0)
 
 
-def _clean_thoroughly(folder: str, lock: int, client_output: list[int], *, crashed: bool) -> None:
+def _clean_thoroughly(folder: str, lock: int, client_output: list[int]) -> None:
     from pathlib import Path
 
     from hive_sandbox.engine.podman import Podman
     from hive_sandbox.host.process import MissingProgram
     from hive_sandbox.launcher.leftovers import remove_run
     from hive_sandbox.plan import names
+    from hive_sandbox.settings.folders import Folders
 
     podman, deadline = Podman(os.environ), time.monotonic() + PATIENCE_SECONDS
     # One removal could come before the client has created the container, so kill until the client is gone.
@@ -37,11 +38,11 @@ def _clean_thoroughly(folder: str, lock: int, client_output: list[int], *, crash
             break
     remove_run(podman, Path(folder))
     os.close(lock)
-    if crashed:
-        from hive_sandbox.settings.folders import Folders
+    folders = Folders.locate(os.environ)
+    if (folders.unfinished / os.path.basename(folder)).exists():
         from hive_sandbox.workspace.recovery import recover
 
-        recover(Folders.locate(os.environ), None)
+        recover(folders, None)
 
 
 def _wait_for_client(outputs: list[int], seconds: float) -> bool:

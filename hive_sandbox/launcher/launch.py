@@ -94,6 +94,7 @@ def _attempt(
         stack.callback(session.close)
         terminal = streams.stdin if plan.terminal and isinstance(streams.stdin, int) else None
         stage_mounts(prepared, host, secrets, terminal)
+        egress.stage_mounts()
         if guard:
             stack.callback(guard.close)
             guard.arm(notify)

@@ -57,6 +57,8 @@ def prepare(request: Request, settings: Settings, host: Host) -> Prepared:
     guard = None
     if request.signing_in:
         workspace = Additions((Mount("tmpfs", None, WORKSPACE),))
+    elif request.clone_of and request.discard_writes:
+        workspace = Additions((Mount("overlay", request.workspace, WORKSPACE),))
     elif request.clone_of:
         workspace = Additions(
             (Mount("read-only" if settings.read_only else "read-write", request.workspace, WORKSPACE),)

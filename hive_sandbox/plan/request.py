@@ -34,6 +34,8 @@ class Request(NamedTuple):
     """Runs the agent's own login command, with none of the user's files."""
     clone_of: Path | None = None
     """The project, when `workspace` is hive's own private copy of it and needs no guards."""
+    discard_writes: bool = False
+    """With `clone_of`, throws away what the run writes to the workspace."""
     sessions: Path | None = None
     """Keeps conversations here, apart from the project's."""
     labels: Mapping[str, str] = MappingProxyType({})

@@ -5,7 +5,7 @@ import shlex
 import shutil
 import subprocess
 import sys
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import pytest
@@ -32,11 +32,22 @@ def need(program):
     return shutil.which(program) or unavailable(f"{program} is not installed")
 
 
+def remove_store(podman, env, home, runtime):
+    """Delete a scratch store, whose files belong to subordinate ids, and end the pause process that Podman started."""
+    script = 'umount -q "$0"/*/storage/overlay; rm -rf "$0"'
+    subprocess.run([*podman, "unshare", "sh", "-c", script, home / ".local/share"], env=env, capture_output=True)
+    for pid_file in runtime.glob("libpod/tmp/pause.pid"):
+        with suppress(ProcessLookupError):
+            os.kill(int(pid_file.read_text()), 9)
+    shutil.rmtree(runtime, ignore_errors=True)
+
+
 class Engine:
     def __init__(self, name, root=None):
         if not PODMAN or sys.platform != "linux" or os.geteuid() == 0:
             unavailable("engine tests need Podman on Linux and an ordinary user; scripts/test sets that up")
         version = subprocess.check_output([PODMAN, "--version"], text=True).split()[-1]
+        self.is_scratch = root is not None
         self.root = root or STORES / f"{name}-{version}"
         self.runtime = Path(os.environ.get("XDG_RUNTIME_DIR", "/tmp"), f"ht-{name}-{version}")
         self.config = self.root / ".config/containers"
@@ -52,6 +63,7 @@ class Engine:
     def _configure(self):
         prefix = Path(PODMAN).parent.parent
         settings = '[engine]\nruntime = "runc"\nevents_logger = "file"\ncgroup_manager = "cgroupfs"\n'
+        settings += 'lock_type = "file"\n' * self.is_scratch
         if (prefix / "conda-meta").exists():
             settings += f'helper_binaries_dir = ["{prefix}/lib/podman", "{prefix}/bin"]\n[network]\n'
             settings += 'network_backend = "netavark"\ndefault_rootless_network_cmd = "slirp4netns"\n'
@@ -88,6 +100,10 @@ class Engine:
             listed = user.hive("list").stdout
             if "recipe changed" in listed or listed.count("\nhive-") < 5:
                 user.hive("build", env=ONLINE, timeout=3000)
+
+    def destroy(self):
+        subprocess.run([self.bin / "podman", "rm", "--all", "--force", "--time=0"], capture_output=True)
+        remove_store([self.bin / "podman"], None, self.root, self.runtime)
 
     @contextmanager
     def service(self):

@@ -13,7 +13,6 @@ from hive_sandbox.egress.gateway.threads import Handler
 from hive_sandbox.egress.inside import multiplexer
 from hive_sandbox.egress.inside.multiplexer import Multiplexer, dial_loopback, listen_at
 
-
 Place = list[str | int]
 Spawn = Callable[[Handler, socket.socket], None]
 """Serves a connection in a thread of its own, and closes it."""

@@ -15,6 +15,8 @@ RECIPE_LABEL = "hive.recipe"
 PARENT_LABEL = "hive.parent"
 OWNER_LABEL = "hive.built-for"
 NAME = r"localhost/hive-([a-z0-9-]+):(.+)"
+STEP = "step-"
+"""Starts the name that a parent image has during one build."""
 OWN_TAG = r"(built|pulled|draft|toolchain)-[0-9a-f]{12,}"
 
 
@@ -78,6 +80,9 @@ def remove_superseded(podman: Podman, *, drafts: bool = False) -> list[Image]:
             return image.labels.get(PARENT_LABEL) not in current or image.id not in newest_layers.values()
         return drafts or image.origin != "draft"
 
+    for image in images if drafts else ():
+        if image.target.startswith(STEP) and image.origin == "draft":
+            podman.attempt("untag", image.id, *(names.image(image.target, tag) for tag in image.tags))
     doomed = sorted(filter(is_superseded, images), key=lambda image: -image.created)
     return [image for image in doomed if podman.attempt("rmi", "--no-prune", *image.names).ok]
 

@@ -130,8 +130,9 @@ class ImageSupply(Workshop):
     ) -> None:
         parent_id = self.podman.call("image", "inspect", "--format={{.Id}}", parent)
         labels = {**labels, catalog.PARENT_LABEL: parent_id, catalog.RECIPE_LABEL: recipe.digest}
-        arguments = {**recipe.arguments, "BASE_IMAGE": parent_id}
-        self.build(title, tag, recipe.containerfile, arguments=arguments, labels=labels, files=files)
+        self.build(
+            title, tag, recipe.containerfile, parent=parent_id, arguments=recipe.arguments, labels=labels, files=files
+        )
 
     @contextmanager
     def _draft(self, target: str, check: Sequence[str], final_names: Sequence[str]) -> Iterator[str]:
