@@ -114,6 +114,7 @@ AGENT = Agent(
         ApiKey("CODEX_API_KEY", "OPENAI_BASE_URL", "https://api.openai.com/v1"),
         ApiKey("OPENAI_API_KEY", "OPENAI_BASE_URL", "https://api.openai.com/v1"),
     ),
+    key_file=".env",
     keyless_variables=(OTHER_PROVIDER,),
     login=Login("auth.json", borrow, command=("codex", "login", "--device-auth"), shared=True),
     api_hosts=("api.openai.com", "auth.openai.com", "chatgpt.com"),

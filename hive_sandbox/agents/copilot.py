@@ -50,7 +50,7 @@ AGENT = Agent(
         "session-store.db*", "command-history-state.json", "logs",
     ),
     wide=("installed-plugins",),
-    settings_files=("settings.json", "config.json", "mcp-config.json", "lsp-config.json"),
+    settings_files=("settings.json", "config.json", "mcp-config.json", "lsp-config.json", "hooks/*.json"),
     narrow=narrow,
     configure=configure,
     files={"/home/agent/.hive-note/hive.instructions.md": "{note}"},

@@ -89,6 +89,7 @@ AGENT = Agent(
     keys=(
         ApiKey("GEMINI_API_KEY", "GOOGLE_GEMINI_BASE_URL", "https://generativelanguage.googleapis.com"),
     ),
+    key_file=".env",
     passed_variables=("GEMINI_MODEL", "GOOGLE_CLOUD_PROJECT", "GOOGLE_CLOUD_LOCATION"),
     keyless_variables=("GOOGLE_GENAI_USE_VERTEXAI", "GOOGLE_GENAI_USE_GCA"),
     login=Login(

@@ -107,6 +107,8 @@ class Agent(NamedTuple):
     """Containerfile lines that follow the install, to do once what the CLI would do at every start."""
 
     keys: tuple[ApiKey, ...] = ()
+    key_file: str = ""
+    """A `KEY=VALUE` file that the CLI loads. Only the variables named in this row are taken from it."""
     tokens: Words = ()
     """Variables that hold a subscription's token, which goes in untouched."""
     passed_variables: Words = ()

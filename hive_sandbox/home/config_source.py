@@ -8,6 +8,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from hive_sandbox.agents.model import Agent, Document
+from hive_sandbox.errors import HiveError
 from hive_sandbox.plan.mounts import HOME
 from hive_sandbox.plan.path_policy import PathPolicy
 
@@ -60,8 +61,11 @@ class ConfigSource:
         self.originals: dict[str, bytes] = {}
         self.unreadable: set[str] = set()
         self.include(agent.projected)
-        for name in agent.settings_files:
-            self.settings[name] = self._read_settings(name)
+        for pattern in agent.settings_files:
+            top, _, rest = pattern.partition("/")
+            found = self.entries[top].glob(rest) if "*" in rest and top in self.entries else ()
+            for name in (f"{top}/{path.name}" for path in found) if "*" in rest else (pattern,):
+                self.settings[name] = self._read_settings(name)
 
     def is_private(self, name: str) -> bool:
         return any(matches(name.partition("/")[0], pattern) for pattern in self.agent.private)
@@ -101,6 +105,20 @@ class ConfigSource:
                     if path.is_file() and path.stat().st_size <= MAX_FILE_BYTES:
                         return path.read_bytes()
         return None
+
+    def key_file_variables(self) -> dict[str, str]:
+        agent = self.agent
+        data = self.read_private(agent.key_file) if agent.key_file else None
+        if not data:
+            return {}
+        from hive_sandbox.settings.variables_file import parse_variables
+
+        try:
+            found = parse_variables(data, f"{self.folder}/{agent.key_file}")
+        except HiveError as error:
+            self.notices.append(f"skipped {error.message}")
+            return {}
+        return {name: found[name].text() for name in (*agent.secret_variables, *agent.plain_variables) if name in found}
 
     def _read_settings(self, name: str) -> Document:
         top, _, rest = name.partition("/")

@@ -60,7 +60,7 @@ class SandboxHome:
         if refused := [name for name in settings.config_include if self.source.is_private(name)]:
             self.notices.append(f"agentConfig.include cannot bring in logins or history: {some(refused)}")
         lifted = agent.lift(self.source.settings) if agent.lift else {}
-        self.host_env = {**env, **lifted}
+        self.host_env = {**self.source.key_file_variables(), **env, **lifted}
         """The host's variables as the agent would see them there."""
         self.flags: Words = agent.flags(self.source.settings) if agent.flags else ()
         self._adapt_paths(sources, settings)

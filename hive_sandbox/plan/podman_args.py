@@ -38,7 +38,7 @@ def run_args(plan: LaunchPlan) -> list[str]:
 
 
 def detach_flag(*, remote: bool) -> str:
-    """Podman holds Ctrl-P back as the start of its detach keys. A remote client insists on some, so it gets rare ones."""
+    """Podman holds Ctrl-P back as the start of its detach keys. A remote client must have some: rare ones."""
     return "--detach-keys=" + ("ctrl-^,ctrl-@,ctrl-],ctrl-@,ctrl-_,ctrl-^" if remote else "")
 
 

@@ -1,6 +1,7 @@
 import pytest
 
 from tests.support.engine import Engine
+from tests.support.internet import Internet
 from tests.support.model_api import ModelApi
 
 
@@ -34,4 +35,10 @@ def both_engines(request, user):
 @pytest.fixture
 def api():
     with ModelApi() as server:
+        yield server
+
+
+@pytest.fixture
+def internet(user):
+    with Internet(user) as server:
         yield server

@@ -15,7 +15,12 @@ INSTRUCTIONS = {
     "copilot": ".copilot/copilot-instructions.md",
 }
 SKILLS = {"claude": ".claude", "codex": ".agents", "gemini": ".gemini", "copilot": ".agents"}
-READY = {"claude": "bypass permissions on", "codex": "/workspace", "gemini": "Type your message", "copilot": "/ commands"}
+READY = {
+    "claude": "bypass permissions on",
+    "codex": "/workspace",
+    "gemini": "Type your message",
+    "copilot": "/ commands",
+}
 each_agent = pytest.mark.parametrize("agent", AGENTS)
 
 
@@ -26,14 +31,18 @@ def prompt(user, api, agent, text, *flags, env=None, **options):
 @each_agent
 def test_version(user, agent):
     images = {image["name"]: image for image in json.loads(user.hive("list", "--json").stdout)["images"]}
-    assert images[f"hive-{agent}"]["cliVersion"] in user.hive("run", agent, "--egress", "none", "--", "--version").stdout
+    assert (
+        images[f"hive-{agent}"]["cliVersion"] in user.hive("run", agent, "--egress", "none", "--", "--version").stdout
+    )
 
 
 @each_agent
 def test_a_days_work(user, api, agent):
     user.make_repository()
     user.write(f"~/{INSTRUCTIONS[agent]}", "Always say MARK_mine.\n")
-    user.write(f"~/{SKILLS[agent]}/skills/tidy/SKILL.md", "---\nname: tidy\ndescription: Use for MARK_skill.\n---\nTidy.\n")
+    user.write(
+        f"~/{SKILLS[agent]}/skills/tidy/SKILL.md", "---\nname: tidy\ndescription: Use for MARK_skill.\n---\nTidy.\n"
+    )
     task = "--first MARK_first RUN{echo edited >>README.md && git commit -qam Edit}RUN"
 
     assert "MARK_first,MARK_mine,MARK_skill" in prompt(user, api, agent, task, "--model", "gpt-5.5").stdout
@@ -44,7 +53,10 @@ def test_a_days_work(user, api, agent):
 
     assert "MARK_first" in prompt(user, api, agent, "-", "--continue", stdin="MARK_second").stdout
     other = user.write("~/elsewhere/project/file").parent
-    assert re.findall(r"MARK_\w+", prompt(user, api, agent, "hello", "--continue", cwd=other).stdout) == ["MARK_mine", "MARK_skill"]
+    assert re.findall(r"MARK_\w+", prompt(user, api, agent, "hello", "--continue", cwd=other).stdout) == [
+        "MARK_mine",
+        "MARK_skill",
+    ]
 
 
 @each_agent
@@ -65,7 +77,8 @@ GEMINI_HOOK = {"hooks": {"BeforeTool": [{"matcher": ".*", "hooks": [{"type": "co
 SERVERS = {"mcpServers": {"demo": {"command": "/opt/homebrew/bin/python3", "args": ["SERVER"]}}}
 HOST_SETTINGS = {
     "claude": {
-        ".claude/settings.json": HOOK | {"apiKeyHelper": "/opt/key-helper", "sandbox": {"enabled": True, "failIfUnavailable": True}},
+        ".claude/settings.json": HOOK
+        | {"apiKeyHelper": "/opt/key-helper", "sandbox": {"enabled": True, "failIfUnavailable": True}},
         ".claude.json": SERVERS,
     },
     "codex": {
@@ -120,8 +133,14 @@ def test_an_installed_claude_plugin_loads(user, api):
         user.write(folder / ".claude-plugin/plugin.json", '{"name": "tool", "version": "1.0.0"}')
         user.write(folder / "skills/go/SKILL.md", "---\nname: go\ndescription: Use for MARK_plugin.\n---\nGo.\n")
     record = {"scope": "user", "installPath": str(installed), "version": "1.0.0"}
-    known = {"source": {"source": "github", "repo": "x/y"}, "installLocation": str(market), "lastUpdated": "2026-01-01T00:00:00Z"}
-    user.write("~/.claude/plugins/installed_plugins.json", json.dumps({"version": 2, "plugins": {"tool@local": [record]}}))
+    known = {
+        "source": {"source": "github", "repo": "x/y"},
+        "installLocation": str(market),
+        "lastUpdated": "2026-01-01T00:00:00Z",
+    }
+    user.write(
+        "~/.claude/plugins/installed_plugins.json", json.dumps({"version": 2, "plugins": {"tool@local": [record]}})
+    )
     user.write("~/.claude/plugins/known_marketplaces.json", json.dumps({"local": known}))
     user.write("~/.claude/settings.json", '{"enabledPlugins": {"tool@local": true}}')
     assert "MARK_plugin" in prompt(user, api, "claude", "hello").stdout

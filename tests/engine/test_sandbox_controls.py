@@ -110,7 +110,8 @@ def test_the_process_count_is_bounded(user):
     user.write("~/.hive/config.yaml", "limits: {processes: 40}")
     user.write(
         "spawn.py",
-        "import os, time\nfor n in range(200):\n  try: os.fork() or (time.sleep(9), os._exit(0))\n  except OSError: break\nprint(n)",
+        "import os, time\nfor n in range(200):\n"
+        "  try: os.fork() or (time.sleep(9), os._exit(0))\n  except OSError: break\nprint(n)",
     )
     assert 20 < int(user.sh("ulimit -u 9999 2>/dev/null; python3 spawn.py").stdout) < 40
 

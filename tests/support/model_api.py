@@ -173,7 +173,7 @@ class Handler(BaseHTTPRequestHandler):
         pass
 
     def send(self, status, body, kind="application/json"):
-        data = (body if isinstance(body, str) else json.dumps(body)).encode()
+        data = body if isinstance(body, bytes) else (body if isinstance(body, str) else json.dumps(body)).encode()
         self.send_response(status)
         self.send_header("Content-Type", kind)
         self.send_header("Content-Length", str(len(data)))
@@ -198,7 +198,7 @@ class Handler(BaseHTTPRequestHandler):
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         context.load_cert_chain(self.server.certificate)
         with suppress(OSError), context.wrap_socket(self.connection, server_side=True) as secured:
-            Handler(secured, self.client_address, self.server)
+            type(self)(secured, self.client_address, self.server)
         return None
 
     def do_POST(self):

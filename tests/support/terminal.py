@@ -45,7 +45,7 @@ class Terminal:
                 data = data.replace(request, b"")
             self.stream.feed(data)
 
-    def expect(self, *texts, seconds=90):
+    def expect(self, *texts, seconds=60):
         """Wait until all the texts are on the screen."""
         deadline = time.monotonic() + seconds
         while not all(text in self.text for text in texts):

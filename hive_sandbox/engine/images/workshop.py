@@ -104,7 +104,8 @@ class Workshop:
                 *(f"--secret=id=hive-{path.name},src={path}" for path in secrets),
                 *(f"--build-arg={name}={value}" for name, value in {**variables, **arguments}.items()),
                 *(f"--label={name}={value}" for name, value in labels.items()),
-                f"--build-arg=BASE_IMAGE={alias}", f"--tag={tag}", f"--file={context}/.hive.Containerfile", str(context),
+                f"--build-arg=BASE_IMAGE={alias}", f"--tag={tag}", f"--file={context}/.hive.Containerfile",
+                str(context),
             )  # fmt: skip
             try:
                 self.podman.call("tag", parent, alias)
