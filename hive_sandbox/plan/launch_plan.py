@@ -79,7 +79,7 @@ def make_plan(
     env |= {} if request.ask else agent.autonomy_env
     env |= {name: value for part in parts for name, value in part.env.items()}
     env |= _git_variables({key: value for part in parts for key, value in part.git_config.items()})
-    if settings.beads and request.command is not None:
+    if settings.beads and request.command is not None and not settings.read_only:
         env["HIVE_BEADS_INIT"] = "1"
     mounts = [Mount("read-only", folder / "shared", RUN_FILES), *(mount for part in parts for mount in part.mounts)]
     secrets = tuple(sorted(secrets))

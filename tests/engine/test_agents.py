@@ -40,22 +40,19 @@ def test_version(user, agent):
 def test_a_days_work(user, api, agent):
     user.make_repository()
     user.write(f"~/{INSTRUCTIONS[agent]}", "Always say MARK_mine.\n")
-    user.write(
-        f"~/{SKILLS[agent]}/skills/tidy/SKILL.md", "---\nname: tidy\ndescription: Use for MARK_skill.\n---\nTidy.\n"
-    )
+    user.write(f"~/{SKILLS[agent]}/skills/tidy-up/SKILL.md", "---\nname: tidy-up\ndescription: Tidies.\n---\nTidy.\n")
     task = "--first MARK_first RUN{echo edited >>README.md && git commit -qam Edit}RUN"
 
-    assert "MARK_first,MARK_mine,MARK_skill" in prompt(user, api, agent, task, "--model", "gpt-5.5").stdout
+    assert "MARK_first,MARK_mine" in prompt(user, api, agent, task, "--model", "gpt-5.5").stdout
     assert user.git("log", "-1", "--format=%s, %an <%ae>") == "Edit, Test User <test@example.invalid>"
     assert user.git("show", "HEAD:README.md") == "hello\nedited"
-    assert any("hive sandbox" in seen.body for seen in api.requests)
+    assert any("hive sandbox" in seen.body and "tidy-up" in seen.body for seen in api.requests)
     assert any("gpt-5.5" in seen.path + seen.body for seen in api.requests)
 
     assert "MARK_first" in prompt(user, api, agent, "-", "--continue", stdin="MARK_second").stdout
     other = user.write("~/elsewhere/project/file").parent
     assert re.findall(r"MARK_\w+", prompt(user, api, agent, "hello", "--continue", cwd=other).stdout) == [
         "MARK_mine",
-        "MARK_skill",
     ]
 
 

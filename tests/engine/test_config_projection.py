@@ -9,16 +9,10 @@ OFFLINE = ("--egress", "none")
 
 @pytest.mark.parametrize("flags", [(), ("--writable-config",)])
 def test_transcripts_and_databases_stay_out(user, flags):
-    for name in (
-        "projects/p/1.jsonl",
-        "history.jsonl",
-        "sessions/1.json",
-        "state_5.sqlite",
-        "state_5.sqlite-wal",
-        ".env",
-    ):
-        for agent in ("claude", "codex"):
-            user.write(f"~/.{agent}/{name}", "PRIVATE=1")
+    for name in ("projects/p/1.jsonl", "history.jsonl", "sessions/1.json", "unknown/file"):
+        user.write(f"~/.claude/{name}", "PRIVATE=1")
+    for name in ("history.jsonl", "sessions/1.json", "state_5.sqlite", "state_5.sqlite-wal", ".env"):
+        user.write(f"~/.codex/{name}", "PRIVATE=1")
     user.write("~/.claude.json", json.dumps({"projects": {"/other": {"history": "PRIVATE"}}, "userID": "PRIVATE"}))
     user.write("~/.hive/config.yaml", "agentConfig: {include: [projects, '*.jsonl', '*.sqlite*']}")
     for agent in ("claude", "codex"):

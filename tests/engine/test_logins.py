@@ -93,9 +93,9 @@ def test_two_sandboxes_share_a_login_across_a_refresh(user, internet, agent):
 
 def test_claude_signs_in_with_a_pasted_code_and_out_again(user, internet):
     flags = subscription_flags(user, internet, "claude")
-    with Terminal(user, "login", "claude", *flags, size=(40, 900)) as terminal:
-        terminal.expect("state=", "Paste")
-        terminal.send("pasted#" + re.search(r"state=([\w-]+)", terminal.text)[1] + "\r")
+    with Terminal(user, "login", "claude", *flags) as terminal:
+        terminal.expect("Paste code")
+        terminal.send("pasted#state\r")
         terminal.expect("signed in to claude")
     elsewhere = user.write("~/other/file").parent
     assert "DONE" in user.hive("run", "claude", *flags, "--prompt", "hi", cwd=elsewhere).stdout
@@ -114,6 +114,8 @@ def test_a_sign_in_inside_the_codex_repl_lasts(user, api):
     with Terminal(user, "run", "codex", *api.flags) as terminal:
         terminal.expect("Sign in", "API key")
         terminal.send("3")
+        terminal.expect("Use an OpenAI API key")
+        terminal.send("\r")
         terminal.expect("Paste or type")
         terminal.send(KEY)
         time.sleep(1)
