@@ -7,7 +7,7 @@ from pathlib import Path
 
 from benchmarks.harness import real_engine_user
 
-NAMES = ("launch", "agents", "commands", "workspace", "network", "tasks")
+NAMES = ("launch", "agents", "commands", "workspace", "network", "tasks", "load")
 
 for name in sys.argv[1:] or NAMES:
     scratch = tempfile.TemporaryDirectory(prefix="hive-bench-", ignore_cleanup_errors=True)

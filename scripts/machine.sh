@@ -64,6 +64,7 @@ hand_over() {
   install -d -o "$account" -m 700 "/run/user/$uid"
   local become=(setpriv --reuid "$uid" --regid "$(id -g "$account")" --init-groups)
   cd /
+  # shellcheck disable=SC2016
   tar -C "$checkout" --exclude=.git --exclude=.venv --exclude='.*_cache' --exclude=__pycache__ -c . |
     "${become[@]}" sh -c 'rm -rf "$0" && mkdir "$0" && tar -C "$0" -x' "$home/hive"
 
@@ -91,10 +92,10 @@ install_into() {
   "$venv/bin/pip" install --quiet --disable-pip-version-check "$@" >&2
 }
 
-# Makes a test environment for the checkout, and enters both.
+# enter_test_environment [PACKAGE...]
 enter_test_environment() {
   prepare_machine "${HIVE_TEST_USER:-hive-test}" 'keep a Python environment and test images (about 15 GB) in ~/.cache/hive-tests' \
-    "${ENGINE_PACKAGES[@]}" docker-registry openssl openssh-client curl procps
+    "${ENGINE_PACKAGES[@]}" docker-registry openssl openssh-client curl procps "$@"
   install_into ~/.cache/hive-tests/venv --editable "${checkout}[dev]"
   export PATH=~/.cache/hive-tests/venv/bin:$PATH:/usr/sbin${HIVE_TEST_TOOLS:+:$HIVE_TEST_TOOLS}
   cd "$checkout" || exit

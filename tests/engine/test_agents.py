@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from tests.support.model_api import AGENTS
+from tests.support.model_api import AGENTS, READY
 from tests.support.terminal import Terminal
 
 INSTRUCTIONS = {
@@ -15,12 +15,6 @@ INSTRUCTIONS = {
     "copilot": ".copilot/copilot-instructions.md",
 }
 SKILLS = {"claude": ".claude", "codex": ".agents", "gemini": ".gemini", "copilot": ".agents"}
-READY = {
-    "claude": "bypass permissions on",
-    "codex": "/workspace",
-    "gemini": "Type your message",
-    "copilot": "/ commands",
-}
 each_agent = pytest.mark.parametrize("agent", AGENTS)
 
 
@@ -96,7 +90,8 @@ HOST_SETTINGS = {
 MCP_SERVER = """
 import json, sys
 for request in map(json.loads, sys.stdin):
-    result = {"protocolVersion": "2025-06-18", "capabilities": {"tools": {}}, "serverInfo": {"name": "d", "version": "1"}}
+    result = {"protocolVersion": "2025-06-18", "capabilities": {"tools": {}}}
+    result["serverInfo"] = {"name": "demo", "version": "1"}
     if request.get("method") == "tools/list":
         open("/workspace/listed", "w")
         result = {"tools": [{"name": "demo", "description": "A demo", "inputSchema": {"type": "object"}}]}

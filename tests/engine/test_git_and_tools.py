@@ -41,7 +41,8 @@ def test_each_agent_pushes_and_uses_gh_behind_an_inspecting_proxy(user, internet
 def test_curl_pip_and_npm_trust_the_extra_ca(user, internet):
     script = """
         curl -sS https://models.example/curl
-        pip download -q --retries 0 --index-url https://models.example/pip x; npm view --registry https://models.example/npm x
+        pip download -q --retries 0 --index-url https://models.example/pip x
+        npm view --registry https://models.example/npm x
     """
     user.sh(script, *internet.flags, status=1)
     assert {seen.path.split("/")[1] for seen in internet.requests} == {"curl", "pip", "npm"}

@@ -113,6 +113,7 @@ def test_copilot_signs_in_with_a_device_code(user, internet):
 def test_a_sign_in_inside_the_codex_repl_lasts(user, api):
     with Terminal(user, "run", "codex", *api.flags) as terminal:
         terminal.expect("Sign in", "API key")
+        time.sleep(2)  # Codex drops the keys that come right after its first screen.
         terminal.send("3")
         terminal.expect("Use an OpenAI API key")
         terminal.send("\r")

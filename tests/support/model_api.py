@@ -17,6 +17,13 @@ from typing import NamedTuple
 
 KEY = "made-up-key-7f3a9c1e5b2d8046"
 AGENTS = ("claude", "codex", "gemini", "copilot")
+READY = {
+    "claude": "bypass permissions on",
+    "codex": "/workspace",
+    "gemini": "Type your message",
+    "copilot": "/ commands",
+}
+"""What each REPL shows once it takes input."""
 
 
 class Seen(NamedTuple):

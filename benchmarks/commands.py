@@ -1,0 +1,63 @@
+"""The quick commands and the Python API, at a usual size and ten times that, and the launcher's memory."""
+
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+from benchmarks.harness import compare, fill, git_project, ms, report, settle
+from tests.support.user import HIVE
+
+COMMANDS = (
+    "version", "--help", "run claude --dry-run", "list", "ps", "history", "config show", "diff --stat", "net log",
+    "task list", "trust", "doctor", "prune",
+)  # fmt: skip
+API_CALL = "from hive_sandbox import api; assert api.run('claude', command='true').status == 0"
+
+
+def time_commands(user, runs, sandboxes):
+    for index in range(runs):
+        user.sh(f"echo {index} >>README.md", "--egress", "none")
+    held = [user.hold("", "--egress", "none", "--read-only")[0] for _ in range(sandboxes)]
+    work = {f"`hive {command}`": lambda c=command: user.hive(*c.split()) for command in COMMANDS}
+    work["`api.run`, Python's start included"] = lambda: user.call([sys.executable, "-c", API_CALL])
+    times = {name: compare({name: call}, 7)[name] for name, call in work.items()}
+    for process in held:
+        process.communicate("")
+    settle(user)
+    return times
+
+
+def peak_memory(pid):
+    return int(Path(f"/proc/{pid}/status").read_text().partition("VmHWM:")[2].split()[0]) / 1000
+
+
+def stream(user, megabytes):
+    """The launcher's peak memory in MB, and MB/s, while this much goes in and comes out again."""
+    feed = subprocess.Popen(
+        ["sh", "-c", f"head -c {megabytes}000000 /dev/zero; cat"], stdin=subprocess.PIPE, stdout=subprocess.PIPE
+    )
+    argv = [HIVE, "run", "claude", "--quiet", "--cmd", "cat"]
+    with (
+        feed,
+        subprocess.Popen(argv, env=user.env, cwd=user.project, stdin=feed.stdout, stdout=subprocess.PIPE) as hive,
+    ):
+        started, left = time.perf_counter(), megabytes * 10**6
+        while left:
+            left -= len(hive.stdout.read1(1 << 20)) or sys.exit("the output ended early")
+        result = peak_memory(hive.pid), megabytes / (time.perf_counter() - started)
+        feed.stdin.close()
+    return result
+
+
+def run(user):
+    git_project(user, 2000)
+    user.write(".hive.yaml", "ports: []\nworkspace: {hide: [private]}\n")
+    user.hive("trust", "--yes")
+    small, large = stream(user, 1), stream(user, 1000)
+    usual = time_commands(user, runs=10, sandboxes=1)
+    fill(user.project / "more", 18_000)
+    tenfold = time_commands(user, runs=90, sandboxes=10)
+    header = ("Command", "2,000 files, 10 runs, 1 sandbox", "Ten times each")
+    report("Commands", header, [[name, ms(usual[name]), ms(tenfold[name])] for name in usual])
+    print(f"\nLauncher memory: {small[0]:.0f} MB; {large[0]:.0f} MB after 1 GB in and out, at {large[1]:.0f} MB/s.")
