@@ -2,7 +2,7 @@ import argparse
 import os
 import shlex
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
 from hive_sandbox.cli.context import Context, warn
@@ -21,6 +21,10 @@ Line = tuple[str, str]
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.usage = "hive diff [OPTION...] [RUN] [PATH...]"
     add_run_and_paths(parser)
+    add_display_flags(parser)
+
+
+def add_display_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--stat", action="store_true", help="list the files, with how many lines changed")
     parser.add_argument("--color", choices=("auto", "always", "never"), default="auto", help="default: at a terminal")
     parser.add_argument("--no-pager", action="store_true", help="print straight to the terminal")
@@ -29,11 +33,18 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace, context: Context) -> int:
     history, past, paths = run_and_paths(args, context)
     found = patches(history, past, paths, context.settings.hide, context.settings.reveal)
+    show_lines(_stat(found) if args.stat else _patch(found), args, context)
+    for line in (f"run {past.id}: {past.report.summary() or 'no changes'}", *past.report.warnings()):
+        warn(line)
+    return 0
+
+
+def show_lines(lines: Iterable[Line], args: argparse.Namespace, context: Context) -> None:
     at_terminal = sys.stdout.isatty()
     is_plain = context.env.get("NO_COLOR") or context.env.get("TERM") == "dumb"
     coloured = args.color == "always" or (args.color == "auto" and at_terminal and not is_plain)
     text = []
-    for colour, line in _stat(found) if args.stat else _patch(found):
+    for colour, line in lines:
         # A pipe gets the exact bytes, so that the patch applies.
         line = printable(line, keep="\t") if at_terminal or coloured else line
         text.append(f"\x1b[{colour}m{line}\x1b[m\n" if colour and coloured else f"{line}\n")
@@ -41,9 +52,6 @@ def run(args: argparse.Namespace, context: Context) -> int:
     if not (data and at_terminal and not args.no_pager and _page(data, context)):
         sys.stdout.buffer.write(data)
         sys.stdout.flush()
-    for line in (f"run {past.id}: {past.report.summary() or 'no changes'}", *past.report.warnings()):
-        warn(line)
-    return 0
 
 
 def _patch(found: list[FilePatch]) -> Iterator[Line]:

@@ -130,13 +130,12 @@ def test_case_31_a_mount_that_the_host_made_vanish(repo):
 
 
 def test_ordinary_git_work_succeeds(repo):
-    shell(
-        repo, "git init -q --bare remote.git; echo remote.git > .git/info/exclude; git remote add origin ./remote.git"
-    )
-    shell(repo, "git push -q origin main main:theirs; echo s3cret > .env")
+    shell(repo, "git init -q --bare remote.git; echo remote.git > .git/info/exclude")
+    shell(repo, "git remote add origin ./remote.git; git push -q origin main main:theirs; echo s3cret > .env")
     done = repo.sh(
         """set -e; git switch -qc topic; echo 1 > a; git add -A; git commit -qm a; echo 2 >> a
-        git stash -qu; git switch -q main; echo b > b; git add b; git commit -qm b; git switch -q topic; git rebase -q main
+        git stash -qu; git switch -q main; echo b > b; git add b; git commit -qm b
+        git switch -q topic; git rebase -q main
         git stash pop -q; git commit -qam more; git fetch -q; git push -q; git push -qu origin topic
         git switch -q theirs; git switch -q topic; git branch -qD theirs; git pull -q origin topic; git tag v1; git gc -q
         git worktree add -q extra; git clone -q . copy; git -C copy config user.name Other"""
