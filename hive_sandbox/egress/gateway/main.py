@@ -41,7 +41,13 @@ def _live(door: NamespaceDoor | socket.socket) -> None:
     inward = list(_links(orders))
     pool = Pool()
     writable: list[str] = []
-    # PROXY
+    if orders["proxy"]:
+        # Only `allowlist` pays for loading HTTP and TLS.
+        from hive_sandbox.egress.gateway.service import Service
+
+        service = Service(orders["proxy"])
+        inward += [(["127.0.0.1", port], handler) for port, handler in service.handlers.items()]
+        writable.append(os.path.dirname(orders["proxy"]["log"]))
     pid = json.loads(sys.stdin.readline())
 
     if isinstance(door, NamespaceDoor):
@@ -57,8 +63,13 @@ def _live(door: NamespaceDoor | socket.socket) -> None:
         carrier = open_stream_door(door, inward, published, pool.spawn)
         confine_files(writable)
         in_background(carrier.run)
+    if orders["proxy"]:
+        service.start()
     _report()
     sys.stdin.read()
+    if orders["proxy"]:
+        service.gate.journal.save()
+        _report()
 
 
 def _report(**fields: str) -> None:

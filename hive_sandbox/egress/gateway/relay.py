@@ -79,6 +79,13 @@ def readable(*ends: socket.socket, seconds: float | None) -> list[socket.socket]
     return wait_for(dict.fromkeys(ends, select.POLLIN), seconds)
 
 
+def has_left(client: socket.socket) -> bool:
+    try:
+        return bool(readable(client, seconds=0)) and not client.recv(1, socket.MSG_PEEK)
+    except OSError:
+        return True
+
+
 def without_delay(end: socket.socket) -> None:
     if end.family != socket.AF_UNIX:
         with suppress(OSError):
