@@ -22,7 +22,7 @@ VERSIONS = ("4", "6")
 SCRIPT = """PATH=$1; command -v ip >/dev/null || exit 127
 printf '%s\\n' "$2" | ip -4 -batch - || exit
 [ ! -e /proc/net/if_inet6 ] || printf '%s\\n' "$3" | ip -6 -batch -"""
-IMAGE_PATH = "/usr/sbin:/usr/bin:/sbin:/bin"
+SYSTEM_PATH = "/usr/sbin:/usr/bin:/sbin:/bin"
 APPLY_SECONDS = 60
 
 Rule = tuple[Network, str]
@@ -77,7 +77,8 @@ def difference(old: Mapping[str, list[str]], new: Batch) -> Batch:
 
 
 def apply(podman: Podman, container: str, pid: int | None, batch: Batch) -> None:
-    path = podman.env["PATH"] if pid else IMAGE_PATH
+    # The system's folders come first, since the user's PATH may lead into a workspace.
+    path = f"{SYSTEM_PATH}:{podman.env['PATH']}" if pid else SYSTEM_PATH
     script = ("/bin/sh", "-c", SCRIPT, "hive-fence", path, *("\n".join(batch[version]) for version in VERSIONS))
     if pid:
         enter = ("nsenter", f"--target={pid}", "--net", *(() if podman.is_rootful() else ("--user",)))

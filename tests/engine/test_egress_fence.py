@@ -185,10 +185,3 @@ def test_dns_on_a_network_s_own_gateway_works(user):
             assert found.stdout.split()[0] == sibling.address
     finally:
         user.podman("network", "rm", "--force", "--time=0", network)
-
-
-def test_a_fence_that_fails_stops_the_run(user):
-    user.write("~/bin/ip", "#!/bin/sh\necho no such table >&2; exit 2\n", 0o755)
-    user.write("~/bin/nsenter", '#!/bin/sh\nshift 3; exec "$@"\n', 0o755)
-    done = user.sh("touch ran", env={"PATH": f"{user.home}/bin:{user.env['PATH']}"}, status=125)
-    assert "cannot apply the network fence: no such table" in done.stderr and not (user.project / "ran").exists()

@@ -107,11 +107,12 @@ def test_an_api_endpoint_on_the_host_s_loopback_needs_no_flag(user, api):
     ("mode", "edit", "words"),
     [
         ("internet", "s|^/usr/sbin:.*|/nowhere|", "iproute2 in the image"),
+        ("internet", "s|prohibit|nonsense|", "cannot apply the network fence"),
         ("allowlist", "s|^python3$|&-gone|", "no python3"),
     ],
 )
-def test_a_remote_image_that_lacks_a_program_stops_the_run(user, engine, service_url, mode, edit, words):
-    """The wrapper makes `podman exec` look for the program where it is not."""
+def test_a_fence_or_relay_that_cannot_start_stops_the_run(user, engine, service_url, mode, edit, words):
+    """The wrapper makes `podman exec` look for a program where it is not, or hands `ip` a bad rule."""
     edited = f'for word; do shift; set -- "$@" "$(printf %s "$word" | sed \'{edit}\')"; done'
     user.write("~/bin/podman", f'#!/bin/sh\n[ "$3" = exec ] && {edited}\nexec {engine.bin}/podman "$@"\n', 0o755)
     env = {"CONTAINER_HOST": service_url, "PATH": f"{user.home}/bin:{user.env['PATH']}"}
