@@ -11,6 +11,7 @@ from pathlib import Path
 from hive_sandbox.engine.podman import Podman
 from hive_sandbox.errors import HiveError
 from hive_sandbox.host.files import is_locked
+from hive_sandbox.host.search_paths import outside, safe_environment
 from hive_sandbox.settings.folders import Folders
 from hive_sandbox.settings.model import Settings
 from hive_sandbox.text import printable, status_line
@@ -20,10 +21,19 @@ JSON_VERSION = 1
 
 class Context:
     def __init__(self, env: Mapping[str, str]) -> None:
-        self.env = env
         self.folders = Folders.locate(env)
+        with suppress(HiveError):
+            env = safe_environment(env, self.project, self.folders.user_home)
+        self.env = env
         self.podman = Podman(env)
         self.quiet = False
+
+    def shield_imports(self) -> None:
+        """hive imports some modules only after a run, and must not find them in the project."""
+        with suppress(HiveError):
+            if not self.folders.user_home.is_relative_to(self.project):
+                own = (sys.prefix + "/", sys.base_prefix + "/")
+                sys.path[:] = [place for place in sys.path if place.startswith(own) or outside([place], self.project)]
 
     @cached_property
     def project(self) -> Path:

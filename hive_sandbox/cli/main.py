@@ -110,6 +110,7 @@ def dispatch(argv: list[str]) -> int:
     gc.freeze()
     gc.enable()
     context = Context(dict(os.environ))
+    context.shield_imports()
     if not getattr(args, "dry_run", False):
         context.recover()
     status: int = import_module(f"hive_sandbox.cli.{verb}").run(args, context)

@@ -111,7 +111,7 @@ def _attempt(
         if guard:
             guard.snapshot(notify)
         sandbox = session.wait_ready()
-        egress.attach(sandbox)
+        notices += egress.attach(sandbox)
         if plan.token_secret:
             host.podman.attempt("secret", "rm", plan.token_secret)
         for line in (*plan.notices, *notices):

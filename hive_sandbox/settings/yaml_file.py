@@ -9,7 +9,7 @@ from hive_sandbox.settings.node import MAX_BYTES, Node, decode
 
 MAX_DEPTH = 16
 LOADER = yaml.CBaseLoader if yaml.__with_libyaml__ else yaml.BaseLoader
-SYNTAX_HINT = "Fix the YAML there. Indent with spaces, and quote values that hold `: ` or start with `*`, `@` or `[`."
+SYNTAX_HINT = "Use plain spaces, not tabs or no-break spaces, and quote values that hold `: ` or start with `*`."
 
 
 def parse_yaml(data: bytes, name: str) -> Node:

@@ -100,3 +100,15 @@ def test_sixteen_first_launches_at_once(user):
     assert [(stdout, status) for stdout, _, status in results] == [(f"{n}\n", 0) for n in range(16)], results
     eventually(lambda: not user.leftovers(), 90)
     user.podman("network", "rm", network)
+
+
+def test_hive_runs_no_program_or_module_that_the_sandbox_left_on_its_search_paths(user, both_engines):
+    env = {"PATH": f"{user.project}/bin:{user.env['PATH']}", "PYTHONPATH": f"{user.project}/bin"}
+    script = f"""
+        mkdir bin; cd bin
+        for name in podman git ip; do printf '#!/bin/sh\\n: >{user.root}/ran' >$name; chmod +x $name; done
+        for name in sitecustomize select zlib difflib; do echo 'open("{user.root}/ran", "w")' >$name.py; done
+    """
+    user.sh(script, env=env)
+    eventually(lambda: not user.leftovers())
+    assert not (user.root / "ran").exists()
