@@ -1,0 +1,39 @@
+"""A repository and its tasks: what every operation on tasks starts from."""
+
+import os
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+from pathlib import Path
+
+from hive_sandbox.settings.folders import Folders
+from hive_sandbox.settings.model import Settings
+from hive_sandbox.tasks.model import Flag
+from hive_sandbox.tasks.repository import Repository
+from hive_sandbox.tasks.store import TaskStore
+from hive_sandbox.workspace.git_folders import checkout_above
+from hive_sandbox.workspace.host_git import safe_path
+
+
+class TaskProject:
+    """It remembers settings and git config, so each operation makes its own."""
+
+    def __init__(self, folder: Path, env: Mapping[str, str]) -> None:
+        top = str(folder) if os.path.lexists(folder / ".git") else checkout_above(str(folder))
+        # A sandbox may have put a `git` or a `podman` in a folder of the project that is on PATH.
+        self.env = {**env, "PATH": safe_path(env, top or str(folder))}
+        self.folders = Folders.locate(env)
+        self.repository = Repository.find(folder, self.env)
+        self.path = self.repository.folder
+        self.store = TaskStore.of(self.path, self.folders)
+
+    def settings(self, flags: Iterable[Flag] = ()) -> Settings:
+        from hive_sandbox.settings.load import with_flags
+
+        # Tasks run side by side, so none may claim a port of the host. And a clone is there to be written.
+        return with_flags(self._settings, self.folders, flags)._replace(ports=(), read_only=False)
+
+    @cached_property
+    def _settings(self) -> Settings:
+        from hive_sandbox.host.project_trust import effective_settings
+
+        return effective_settings(self.env, self.folders, self.path)
