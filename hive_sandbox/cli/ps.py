@@ -8,10 +8,16 @@ from hive_sandbox.text import duration
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--json", action="store_true", help="print JSON")
+    form = parser.add_mutually_exclusive_group()
+    form.add_argument("--json", action="store_true", help="print JSON")
+    form.add_argument("-w", "--watch", action="store_true", help="show sandboxes and tasks live, until Ctrl-C")
 
 
 def run(args: argparse.Namespace, context: Context) -> int:
+    if args.watch:
+        from hive_sandbox.cli.task_watch import watch
+
+        watch(context, sandbox_table)
     running = running_containers(context.engine)
     if args.json:
         shown = ("agent", "project", "egress", "task", "started")
