@@ -49,6 +49,8 @@ class Capture:
             with suppress(FileNotFoundError, NotADirectoryError):
                 own, found = _metadata(path, files)
                 folders[path] = Folder(self._mode(path, own), own.st_ino, _signature(found), "")
+                if is_settled(own.st_ctime_ns, layout.started):
+                    layout.versions[path] = own.st_ino, own.st_ctime_ns
                 sizes += () if _is_history(path, layout) else [fields[2] for fields in found]
         limit = _size_limit(sizes, self.max_bytes)
 
@@ -85,7 +87,7 @@ class Capture:
 
     def keep(self, path: str, entry: Entry) -> Entry:
         """The entry with its content, unless that cannot be read."""
-        entry = entry._replace(is_settled=is_settled(entry.ctime))
+        entry = entry._replace(is_settled=is_settled(entry.ctime, time.time_ns()))
         try:
             if entry.is_link:
                 return entry._replace(content=self.tree.read_link(path))
@@ -103,9 +105,9 @@ class Capture:
         return stat.S_IFDIR | self.tree.modes.get(path, stat.S_IMODE(found.st_mode))
 
 
-def is_settled(ctime: int) -> bool:
-    """Whether any write from now on is sure to move this ctime."""
-    return ctime < time.time_ns() - (CLOCK_TICK_NS if ctime % 1_000_000_000 else COARSE_CLOCK_TICK_NS)
+def is_settled(ctime: int, now: int) -> bool:
+    """Whether any write from `now` on is sure to move this ctime."""
+    return ctime < now - (CLOCK_TICK_NS if ctime % 1_000_000_000 else COARSE_CLOCK_TICK_NS)
 
 
 def _metadata(path: str, names: list[str]) -> tuple[os.stat_result, list[Metadata]]:

@@ -35,23 +35,31 @@ class Closing:
         self.roots = Roots(*run.roots)
         self.problems: list[str] = []
 
-    def run(self, status: int | None, ended: float, before: Snapshot | None, pinned: Collection[str] = ()) -> Report:
+    def run(
+        self,
+        status: int | None,
+        ended: float,
+        before: Snapshot | None,
+        pinned: Collection[str] = (),
+        earlier: Layout | None = None,
+    ) -> Report:
         run, workspace = self.open, self.roots.workspace
         record = Run(
             run.id, run.roots, run.agent, run.command, run.started, ended, status, run.undoes,
             before="", after="", hidden=run.hidden, foreign=(), doubtful=(), report=Report(run.id),
         )  # fmt: skip
         with Tree(run.roots, run.undoes and run.id) as tree:
-            layout = self._walk(tree, before)
+            layout = self._walk(tree, before, earlier)
             untouched = {path for path in (*run.sealed, *pinned) if inode(path) == run.inodes[path]}
             deep, stamps = self.depths.search((path for path in layout.left_out if path not in untouched), tree.unlock)
             quarantine = Quarantine(self.history.quarantine(run.id), tree)
             if not run.undoes:
                 Inspection(self.roots, self.git, tree, self._trusted(tree), quarantine).run([layout, deep], untouched)
+                quarantine.save()
                 record = record._replace(hidden=[*run.hidden, *self._follow_secrets(tree)])
             ignored = release_placeholders(run, self.history.folders, tree, layout)
             if quarantine.items:
-                layout = self._walk(tree, before)
+                layout = self._walk(tree, before, earlier)
             if before:
                 try:
                     record = self._compare(record, tree, layout, before, ignored, stamps)
@@ -71,10 +79,12 @@ class Closing:
         self.depths.save()
         return record.report
 
-    def _walk(self, tree: Tree, before: Snapshot | None) -> Layout:
+    def _walk(self, tree: Tree, before: Snapshot | None, earlier: Layout | None) -> Layout:
         rule = LeftOutRule(self.roots.workspace, Tracked())
-        layout = Layout(self.roots.all, before.keeping_decisions(rule) if before else rule, tree.unlock)
-        for folder, listing in layout.folders.items():
+        layout = Layout(
+            self.roots.all, before.keeping_decisions(rule) if before else rule, tree.unlock, earlier=earlier
+        )
+        for folder, listing in layout.folders.items() if self.open.undoes else ():
             if tree.draft in listing.files:
                 tree.remove(f"{folder}/{tree.draft}")
         return layout
@@ -100,7 +110,10 @@ class Closing:
             for path in (f"{folder}/{name}" for name in names.intersection(listing.files + listing.folders))
             if inode(path) in lost
         }
-        remember_secrets(self.history.state, list(found))
+        try:
+            remember_secrets(self.history.state, list(found))
+        except (HiveError, OSError):
+            self.problems.append(f"secrets were moved, and the next run may see them: {some(list(found))}")
         if replaced := [path for number, path in lost.items() if number not in found.values() and inode(path)]:
             listed = some(all_shown(replaced, self.roots.workspace))
             self.problems.append(f"replaced on the host during the run, and so no longer hidden from it: {listed}")

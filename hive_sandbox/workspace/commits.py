@@ -35,7 +35,9 @@ def read_refs(snapshot: Snapshot, git_folder: str) -> dict[str, str]:
             paths += [f"{folder}/{name}" for name in snapshot.files(folder)]
         elif parent(folder) == f"{git_folder}/worktrees":
             paths.append(f"{folder}/HEAD")
-    return refs | {path[len(git_folder) + 1 :]: value[:300] for path in paths if (value := text(path))}
+    refs |= {path[len(git_folder) + 1 :]: text(path)[:300] for path in paths}
+    # A repository in the reftable format has dummies in these files.
+    return {n: v for n, v in refs.items() if OBJECT_ID.fullmatch(v) or (v.startswith("ref: ") and ".invalid" not in v)}
 
 
 def moved_refs(old: dict[str, str], new: dict[str, str], git_folder: str, foreign: Collection[str]) -> list[str]:

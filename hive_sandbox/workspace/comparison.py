@@ -23,7 +23,7 @@ class Comparison:
         self.in_git = [change for change in self.own if within_any(change.path, self.git_folders)]
         # Shaping a folder of work like a git folder must not take its files out of the report.
         plain_git = {path for path in self.git_folders if name_of(path) == ".git" or path in before.git_folders}
-        self.in_work = [change for change in self.own if not within_any(change.path, plain_git)]
+        self.in_work = [c for c in self.own if not within_any(c.path if c.new else parent(c.path), plain_git)]
 
     def files(self) -> Iterator[Change]:
         """Changes to the work, with folders only where nothing else speaks for them."""

@@ -2,6 +2,7 @@
 
 import os
 import stat
+import time
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -61,7 +62,7 @@ class Depths:
     def _look(self, path: str, own: os.stat_result, unlock: Unlock | None) -> list[Any]:
         if not stat.S_ISDIR(own.st_mode):
             raise NotADirectoryError(path)
-        ctime = own.st_ctime_ns if is_settled(own.st_ctime_ns) else 0
+        ctime = own.st_ctime_ns if is_settled(own.st_ctime_ns, time.time_ns()) else 0
         listing = list_folder(path, unlock)
         self._is_changed = True
         return [ctime, own.st_ino, listing.folders, any(listing.git_signs())]

@@ -41,6 +41,8 @@ class GitGuards:
         """By the host path that each covers."""
         self.placeholders: dict[str, str | None] = {}
         """What must exist to be mounted over, and the content to give it if it does not."""
+        self.unguarded: list[str] = []
+        """Left to the closing check."""
         self._texts: dict[Path, str] = {}
         self._records: dict[str, Path] = {}
 
@@ -133,6 +135,10 @@ class GitGuards:
             if is_covered or kind in ("link", "todo", "strategy") or path.endswith("/sequencer/opts"):
                 continue
             if os.path.islink(path) or not (os.path.exists(path) or _can_be_created(path)):
+                continue
+            if kind == "commondir" and not os.path.exists(path) and os.path.isdir(f"{parent(path)}/reftable"):
+                # With a `commondir`, git would open the one ref table twice and fail to lock it, on the host too.
+                self.unguarded.append(path)
                 continue
             self.placeholders[path] = {"hooks": FOLDER, "commondir": OWN_COMMONDIR}.get(kind, EMPTY)
             self.mounts[path] = Mount("read-only", Path(path), self.roots.inside(path))

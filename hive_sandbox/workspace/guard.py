@@ -49,7 +49,7 @@ class WorkspaceGuard:
         self._git = HostGit(env, workspace)
         self._roots, git_notice = find_roots(workspace, policy, self._git)
         self._run = unfinished.Unfinished(run_folder.name, list(self._roots.all), str(run_folder), request.agent)
-        self._layout = Layout(self._roots.all, LeftOutRule(workspace, tracked))
+        self._layout = Layout(self._roots.all, LeftOutRule(workspace, tracked), put_off_objects=True)
         self._hidden = Hidden(self._layout, tracked, settings.hide, settings.reveal, remembered_secrets(self._state))
         hidden = self._hidden.paths
         self._builds = [path for path in host_builds(self._layout.left_out, workspace) if not within_any(path, hidden)]
@@ -77,6 +77,7 @@ class WorkspaceGuard:
             return
         from hive_sandbox.workspace.watch import Watch
 
+        self._layout.complete()
         hidden = [path for path in self._hidden.paths if path not in self._layout.unreadable]
         remember_secrets(self._state, [path for path in hidden if not self._hidden.is_by_setting(path)])
         # Whatever is not the path itself, mounted writable, keeps the sandbox away from that path.
@@ -141,6 +142,8 @@ class WorkspaceGuard:
             note.append(
                 f"The sandbox has its own lasting {builds}, empty at first. Install there; it cannot be removed."
             )
+        if unguarded := names(self._guards.unguarded):
+            notices.append(f"reftable rules out a guard on {unguarded}: it is checked when the run ends, not before")
         has_git = bool(self._guards.placeholders)
         if self._settings.read_only:
             note.append("The workspace is read-only.")

@@ -32,7 +32,12 @@ class Hidden:
 
         for path in remembered:
             # Adding a secret to git's index, or moving its folder, must not reveal it to the next run.
-            if os.path.realpath(path) == path and os.path.lexists(path) and not self._is_committed(path):
+            if (
+                os.path.realpath(path) == path
+                and os.path.lexists(path)
+                and path not in layout.left_out
+                and not self._is_committed(path)
+            ):
                 self._add(path)
         for folder, listing in self._searched(layout):
             if not (self.paths and within_any(folder, self.paths)):

@@ -1,7 +1,9 @@
 """One walk over a workspace. It reads names only, and follows no link."""
 
 import os
+import time
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from typing import NamedTuple
 
 from hive_sandbox.workspace.paths import name_of
@@ -28,8 +30,20 @@ class Listing(NamedTuple):
 
 
 class Layout:
-    def __init__(self, roots: Iterable[str], leaves_out: LeavesOut | None = None, unlock: Unlock | None = None) -> None:
+    def __init__(
+        self,
+        roots: Iterable[str],
+        leaves_out: LeavesOut | None = None,
+        unlock: Unlock | None = None,
+        *,
+        earlier: "Layout | None" = None,
+        put_off_objects: bool = False,
+    ) -> None:
+        """Listings of an `earlier` walk are used where they provably still hold."""
         self.roots = tuple(roots)
+        self.started = time.time_ns()
+        self.versions: dict[str, tuple[int, int]] = {}
+        """The inode and ctime for which a folder's listing holds, where a snapshot has seen them."""
         self.folders: dict[str, Listing] = {}
         """Each comes after its parent."""
         self.left_out: list[str] = []
@@ -39,10 +53,28 @@ class Layout:
         """The git folders and every folder below them."""
         self.pointers: list[str] = []
         """Each `.git` that is a file or a link."""
-        self._walk(leaves_out, unlock)
+        self._put_off: list[str] | None = [] if put_off_objects else None
+        self._walk([(root, False) for root in self.roots], leaves_out, unlock, earlier)
 
-    def _walk(self, leaves_out: LeavesOut | None, unlock: Unlock | None) -> None:
-        pending = [(root, False) for root in self.roots]
+    def complete(self) -> None:
+        """Walk git's object folders, which are most of a small project and have no say in its mounts."""
+        pending, self._put_off = [(path, True) for path in self._put_off or ()], None
+        self._walk(pending, None, None, None)
+
+    def _still_valid(self, path: str) -> Listing | None:
+        if version := self.versions.get(path):
+            with suppress(OSError):
+                found = os.lstat(path)
+                return self.folders[path] if version == (found.st_ino, found.st_ctime_ns) else None
+        return None
+
+    def _walk(
+        self,
+        pending: list[tuple[str, bool]],
+        leaves_out: LeavesOut | None,
+        unlock: Unlock | None,
+        earlier: "Layout | None",
+    ) -> None:
         while pending:
             path, in_git = pending.pop()
             may_leave = None if in_git or path in self.roots else leaves_out
@@ -50,7 +82,7 @@ class Layout:
                 self.left_out.append(path)
                 continue
             try:
-                listing = list_folder(path, unlock)
+                listing = (earlier and earlier._still_valid(path)) or list_folder(path, unlock)
             except (FileNotFoundError, NotADirectoryError):
                 continue
             except OSError:
@@ -68,7 +100,11 @@ class Layout:
                 self.in_git.add(path)
             if dot_git and dot_git in listing.files:
                 self.pointers.append(f"{path}/{dot_git}")
-            pending += [(f"{path}/{name}", in_git) for name in listing.folders]
+            for name in listing.folders:
+                if is_git and name == "objects" and self._put_off is not None and name_of(path) == ".git":
+                    self._put_off.append(f"{path}/{name}")
+                else:
+                    pending.append((f"{path}/{name}", in_git))
 
 
 def list_folder(path: str, unlock: Unlock | None = None) -> Listing:

@@ -36,7 +36,9 @@ def patches(
         for change in Comparison(workspace, before, after, run.foreign).files():
             path = shown(change.path, workspace) or "./"
             if not only or within_any(change.path, only):
-                is_hidden = bool(within_any(change.path, run.hidden)) or is_secret(path, hide, reveal)
+                # What the report asks the user to review, such as a new `.envrc`, has to be readable.
+                looks_secret = is_secret(path, hide, reveal) and path not in run.report.runs_on_host
+                is_hidden = looks_secret or bool(within_any(change.path, run.hidden))
                 found.append(_patch(path, change, after, is_hidden=is_hidden))
         return found
 

@@ -39,7 +39,7 @@ def _finish(history: History, run_id: str, notify: Notify | None) -> None:
         return None
     lines = run.untold
     if not lines:
-        if not run.started or not os.path.isdir(history.project):
+        if not run.started:
             return abandon(folders, run_id)
         lines = _close(history, run, notify or silent)
     if lines and not notify:
@@ -50,6 +50,8 @@ def _finish(history: History, run_id: str, notify: Notify | None) -> None:
 
 
 def _close(history: History, run: unfinished.Unfinished, notify: Notify) -> list[str]:
+    if not os.path.isdir(history.project):
+        return [f"run {run.id} was interrupted and {history.project} is gone, so nothing there was checked"]
     last_alive = (history.folders.unfinished / run.id).stat().st_mtime
     ended = min(time.time(), last_alive + unfinished.HEARTBEAT_SECONDS + LINGER_SECONDS)
     before = None

@@ -58,7 +58,8 @@ def drop_idle_projects(history: History, max_days: int) -> None:
     folders, oldest = history.folders, time.time() - max_days * DAY
     for state in history.state.parent.iterdir():
         with suppress(OSError):
-            if state != history.state and (state / "history/runs").stat().st_mtime < oldest:
+            latest = state / "history/runs" if (state / "history/runs").exists() else state / "history"
+            if state != history.state and latest.stat().st_mtime < oldest:
                 with locked(state / "history.lock"):
                     busy = (folders.project_state(Path(run.roots[0])) for run in unfinished.open_runs(folders))
                     if state not in busy:

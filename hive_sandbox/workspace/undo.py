@@ -5,8 +5,7 @@ import os
 import stat
 import time
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from itertools import islice
+from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
 from hive_sandbox.errors import HiveError
@@ -18,7 +17,7 @@ from hive_sandbox.workspace.depths import Depths
 from hive_sandbox.workspace.git_index import Tracked
 from hive_sandbox.workspace.history import History, Run, require_snapshot
 from hive_sandbox.workspace.host_git import HostGit
-from hive_sandbox.workspace.layout import Layout, Listing
+from hive_sandbox.workspace.layout import Layout, Listing, list_folder
 from hive_sandbox.workspace.left_out import LeftOutRule
 from hive_sandbox.workspace.paths import all_shown, name_of, parent, shown, within_any
 from hive_sandbox.workspace.placeholders import unused
@@ -212,5 +211,10 @@ def _apply(plan: UndoPlan, tree: Tree, now: Snapshot) -> list[str]:
 
 
 def _is_small(folder: str) -> bool:
-    names = (name for _, folders, files in os.walk(folder) for name in (*folders, *files))
-    return next(islice(names, MAX_NEW_FOLDER_FILES, None), None) is None
+    pending, total = [folder], 0
+    while pending and total <= MAX_NEW_FOLDER_FILES:
+        with suppress(OSError):
+            listing = list_folder(path := pending.pop())
+            total += len(listing.files) + len(listing.folders)
+            pending += [f"{path}/{name}" for name in listing.folders]
+    return total <= MAX_NEW_FOLDER_FILES

@@ -40,6 +40,7 @@ class Watch:
         self.history = History(folders, Path(run.roots[0]))
         self.depths = Depths(self.history.folder / "depths.json")
         self._before: Snapshot | None = None
+        self._layout: Layout | None = None
         self._pinned: list[str] = []
         self._cleanup = ExitStack()
 
@@ -79,7 +80,7 @@ class Watch:
     def finish(self, status: int) -> Report:
         closing = Closing(self.run, self.history, self.git, self.depths, self.notify)
         with self.history.lock():
-            report = closing.run(status, time.time(), self._before, self._pinned)
+            report = closing.run(status, time.time(), self._before, self._pinned, self._layout)
             self.run.remove(self.history.folders)
             if self.run.before and report.has_changes:
                 with suppress(HiveError, OSError), self.history.store() as store:
@@ -96,7 +97,7 @@ class Watch:
             only = None if is_stored else is_needed_for_report
             capture = Capture(store, tree, self.settings.history_size, self.notify, only)
             before = capture.take(layout, Snapshot.load(store, store.note("latest")), ignored=ignored, stamps=stamps)
-            self._before = before
+            self._before, self._layout = before, layout
             if not is_stored:
                 self._cleanup.callback(store.close)
                 return

@@ -107,6 +107,9 @@ def test_the_patch_applies_and_keeps_secrets_and_git_out(repo):
     ]
     assert "blob" not in repo.hive("diff", "with space").stdout
 
+    ran(repo, "echo review-me > .envrc")
+    assert "+review-me" in repo.hive("diff").stdout
+
 
 def test_at_a_terminal_the_diff_is_paged_coloured_and_harmless(user):
     ran(user, r"printf 'a\033]0;title\007\n' > a")
@@ -154,6 +157,11 @@ def test_work_in_another_worktree_is_not_undone(repo, inside):
     assert repo.git("show", "other:a") == "x"
     assert repo.git("-C", "../other", "status", "-s") == ""
     repo.git("fsck")
+
+
+def test_a_deleted_repository_is_in_the_report(repo):
+    shell(repo, "git clone -q --bare . backup.git")
+    assert ran(repo, "rm -rf backup.git").report.deleted == ["backup.git/"]
 
 
 def test_undo_of_some_paths(user):

@@ -137,14 +137,21 @@ def test_ordinary_git_work_succeeds(repo):
         git stash -qu; git switch -q main; echo b > b; git add b; git commit -qm b
         git switch -q topic; git rebase -q main
         git stash pop -q; git commit -qam more; git fetch -q; git push -q; git push -qu origin topic
-        git switch -q theirs; git switch -q topic; git branch -qD theirs; git pull -q origin topic; git tag v1; git gc -q
-        git worktree add -q extra; git clone -q . copy; git -C copy config user.name Other"""
+        git switch -q theirs; git switch -q topic; git branch -qD theirs; git pull -q origin topic
+        git tag v1; git gc -q; git worktree add -q extra; git clone -q . copy; git -C copy config user.name Other"""
     )
     assert "moved aside" not in done.stderr
     assert repo.git("ls-files").split() == ["README.md", "a", "b"]
     assert repo.git("-C", "remote.git", "log", "--format=%s", "topic").split() == ["more", "a", "b", "Start"]
     assert repo.git("-C", "copy", "config", "user.name") == "Other"
     assert "new commits" in done.stderr
+
+
+def test_a_reftable_repository_works(user):
+    user.sh("git init -q --ref-format=reftable")
+    done = user.sh("git commit -q --allow-empty -m inside && git log --format=%s && echo /tmp > .git/commondir")
+    assert done.stdout == "inside\n"
+    assert "moved aside" in done.stderr and not (user.project / ".git/commondir").exists()
 
 
 def test_case_32_the_report_names_what_a_host_tool_would_run(repo):

@@ -14,7 +14,7 @@ from hive_sandbox.workspace import capture, store, tree
 from hive_sandbox.workspace.history import History
 from hive_sandbox.workspace.recovery import recover
 from hive_sandbox.workspace.undo import Undo
-from tests.support.workspace import picture, run
+from tests.support.workspace import picture, run, shell
 
 NAMES = ["a", "b", "c.txt", "build", "é ü", "new\nline", os.fsdecode(b"\xff\xfe"), "-rf", "a-b", "*", "x" * 250]
 
@@ -172,6 +172,16 @@ def test_a_killed_snapshot_loses_nothing(user, step):
     remove_tree(user.project / "more")
     undo(user, first.id)
     assert picture(user.project) == start
+
+
+def test_listings_and_metadata_from_a_settled_tree_are_not_trusted_past_a_change(user):
+    shell(user, "mkdir -p a/in b/in same; echo a > a/in/one; echo b > b/in/two; echo old > same/f; sleep 0.1")
+    before = picture(user.project)
+    with run(user) as made:
+        shell(user, "mv a c; mv b a; cp -p same/f ~/f; echo new > same/f; touch -r ~/f same/f")
+    assert (made.report.added, made.report.modified) == (["a/in/two", "c/in/one"], ["same/f"])
+    undo(user, made.id)
+    assert picture(user.project) == before
 
 
 def test_a_write_within_one_clock_tick_of_the_snapshot_is_seen(user, monkeypatch):
