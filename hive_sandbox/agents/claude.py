@@ -76,7 +76,9 @@ AGENT = Agent(
     autonomy=("--dangerously-skip-permissions",),
     autonomy_overrides=("--permission-mode",),
     prompt=("--", "{text}"),
-    resume=("--continue",),
+    # In the REPL, `--continue` passes over the conversations of headless runs.
+    resume=("--resume", "{text}"),
+    conversation_files="-workspace/*.jsonl",
     resume_headless=("--continue",),
     events=("--output-format", "stream-json", "--verbose"),
     config_folder=".claude",

@@ -71,6 +71,8 @@ class Agent(NamedTuple):
     prompt_on_stdin: Words = ()
     resume: Words = ()
     resume_headless: Words = ()
+    conversation_files: str = ""
+    """A pattern in the `sessions` folder. The newest match's name is the `{text}` in `resume`."""
     model: Words = ("--model={text}",)
     events: Words = ()
     """Makes a headless run print its progress as JSON lines."""

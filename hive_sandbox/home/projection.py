@@ -70,8 +70,7 @@ class Projection:
         source = self.source
         for name, document in source.settings.items():
             original = source.originals.get(name)
-            # What the agent saves goes back to the host, so it must start from the host's own text.
-            if name in source.unreadable or (self.writable and not source.is_private(name) and original):
+            if name in source.unreadable:
                 continue
             if document != (parse_document(name, original) if original else {}):
                 target = f"{HOME}{name[1:]}" if name.startswith("~/") else f"{source.target}/{name}"

@@ -5,21 +5,20 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from hive_sandbox.agents.model import LOGIN_FOLDER, Agent, Credential, Setup, Words
+from hive_sandbox.agents.model import Agent, Setup, Words
 from hive_sandbox.agents.table import SHARED_CONFIG
-from hive_sandbox.errors import HiveError
 from hive_sandbox.home.config_source import ConfigSource
+from hive_sandbox.home.conversations import conversation_mounts
 from hive_sandbox.home.host_paths import resolve_commands, translate
-from hive_sandbox.home.logins import ChosenLogin, LoginStore, choose_login, read_login
 from hive_sandbox.home.projection import Projection
+from hive_sandbox.home.sign_in import SignIn
 from hive_sandbox.home.staging import Staging
 from hive_sandbox.host.facts import config_folder
-from hive_sandbox.host.files import remove_tree
 from hive_sandbox.plan.additions import Additions
 from hive_sandbox.plan.mounts import HOME, WORKSPACE, Mount
 from hive_sandbox.plan.path_policy import PathPolicy
 from hive_sandbox.plan.request import Request
-from hive_sandbox.settings.folders import Folders, project_key
+from hive_sandbox.settings.folders import Folders
 from hive_sandbox.settings.model import Settings
 from hive_sandbox.text import some
 
@@ -49,9 +48,7 @@ class SandboxHome:
     ) -> None:
         self.request, self.agent, self.folders = request, agent, folders
         self.staging = Staging(run_folder)
-        self.store = LoginStore(agent, folders)
-        self.personal = request.credentials and not request.signing_in
-        self.writable = self.personal and settings.config_mode == "read-write"
+        self.writable = self.request.is_personal and settings.config_mode == "read-write"
         self.notices: list[str] = []
 
         sources = [self._source(row, settings, policy, folder_policy) for row in (agent, SHARED_CONFIG)]
@@ -65,14 +62,11 @@ class SandboxHome:
         self.flags: Words = agent.flags(self.source.settings) if agent.flags else ()
         self._adapt_paths(sources, settings)
 
-        self.login = ChosenLogin(Credential())
-        if self.personal:
-            self.login = choose_login(self.store, self.source, self.host_env, request.env)
-        self.credential = self.login.credential or Credential()
-        self._plan_sign_in()
+        self.sign_in = SignIn(request, self.source, folders, self.host_env)
+        self.no_login = self.sign_in.missing
 
         for source in sources:
-            if source.agent.config_folder and (self.writable or (source is self.source and self.harvests_login)):
+            if source.agent.config_folder and (self.writable or (source is self.source and self.sign_in.is_harvested)):
                 self.staging.moved[source.target] = run_folder / f"config-{source.agent.name}"
         self.projections = [
             Projection(source, self.staging, writable=self.writable) for source in sources if source.agent.config_folder
@@ -80,7 +74,7 @@ class SandboxHome:
         self.write_backs: list[Iterator[str]] = []
 
     def _source(self, row: Agent, settings: Settings, policy: PathPolicy, folder_policy: PathPolicy) -> ConfigSource:
-        folder = config_folder(row, settings, self.folders) if self.personal and row.config_folder else None
+        folder = config_folder(row, settings, self.folders) if self.request.is_personal and row.config_folder else None
         if folder:
             hint = f"Point it at {row.name}'s own config folder."
             folder_policy.require(Path(os.path.realpath(folder)), f"the config folder for {row.name}", hint)
@@ -102,52 +96,18 @@ class SandboxHome:
         if missing := resolve_commands(self.source, (f"{sources[1].target}/",)):
             self.notices.append(f"your {self.agent.name} settings name host paths that are not inside: {some(missing)}")
 
-    def _plan_sign_in(self) -> None:
-        """Decide how a sign-in during this run will last."""
-        request, login = self.request, self.agent.login
-        may_sign_in = request.signing_in or (request.is_repl and self.personal)
-        has_none = request.signing_in or self.login.credential is None
-        self.shares_login = self.login.shared or bool(
-            may_sign_in and login and login.shared and (has_none or login.folder_variable)
-        )
-        self.harvests_login = bool(may_sign_in and login and not login.shared and has_none)
-        self.no_login = None
-        if self.login.credential is None:
-            cure = f"Run `hive login {self.agent.name}`, or set {self.agent.main_variable}."
-            self.no_login = HiveError(self.login.notice, cure)
-        if self.no_login and request.is_repl:
-            self.notices.append(f"{self.login.notice}. Sign in here, or run `hive login {self.agent.name}`")
-        elif self.login.notice and not self.no_login:
-            self.notices.append(self.login.notice)
-
     def additions(self) -> Additions:
         env = {name: self.host_env[name] for name in self.agent.plain_variables if self.host_env.get(name)}
         mounts = [mount for projection in self.projections for mount in projection.mounts()]
         mounts += [Mount("read-write", place, target) for target, place in self.staging.moved.items()]
         mounts += [Mount("read-only", self.staging.path(t), t) for t in self.agent.files if not t.startswith(HOME)]
-        if self.shares_login and self.agent.login:
-            mounts.append(Mount("read-write", self.store.shared_folder, LOGIN_FOLDER))
-            env |= dict.fromkeys(filter(None, [self.agent.login.folder_variable]), LOGIN_FOLDER)
-        if self.personal:
-            own = self.folders.agent_state(self.agent.name) / "sessions" / project_key(self.request.project)
-            kept = self.request.sessions or own
-            mounts += [
-                Mount("read-write", kept / p.replace("/", "_").lstrip("."), f"{HOME}/{p}") for p in self.agent.sessions
-            ]
+        if self.request.is_personal:
+            mounts += conversation_mounts(self.request, self.agent, self.folders)
         if not self.request.signing_in:
             mounts.append(
                 Mount("read-write", self.folders.project_cache(self.request.project) / "cache", f"{HOME}/.cache")
             )
         return Additions((*mounts, *_owned_parents(mounts)), env, notices=(*self.notices, *self._source_notices()))
-
-    def secret_values(self) -> Iterator[str]:
-        """The values that the login puts within the sandbox's reach, or that the gateway holds for it."""
-        for credential in (self.credential, (self.shares_login and self.store.shared()) or Credential()):
-            yield from credential.variables.values()
-            for document in credential.files.values():
-                for table in (document, *(value for value in document.values() if isinstance(value, dict))):
-                    yield from (value for key, value in table.items() if key.endswith("_token") and value)
-        yield from self.request.env.values()
 
     def _source_notices(self) -> Iterator[str]:
         for source in (projection.source for projection in self.projections):
@@ -172,17 +132,12 @@ class SandboxHome:
         mounted = {real: f"{p.source.target}/{name}" for p in self.projections for name, real in p.folders.items()}
         if replaced := [link for projection in self.projections for link in projection.stage_folders(mounted)]:
             (self.staging.shared / "replaced").write_bytes(b"".join(os.fsencode(link) + b"\0" for link in replaced))
-        self.source.settings.update(self.credential.files)
+        self.source.settings.update(self.sign_in.credential.files)
         if self.agent.configure:
-            self.agent.configure(self.source.settings, Setup(env, frozenset(self.credential.files)))
+            self.agent.configure(self.source.settings, Setup(env, frozenset(self.sign_in.credential.files)))
         for projection in self.projections:
             projection.stage_settings()
-        if self.shares_login and (login := self.agent.login):
-            # A link planted here would send the next sign-in to wherever it points.
-            if (self.store.shared_folder / login.file).is_symlink():
-                remove_tree(self.store.shared_folder / login.file)
-            if not login.folder_variable:
-                self.staging.link(f"{self.source.target}/{login.file}", f"{LOGIN_FOLDER}/{login.file}")
+        self.sign_in.stage(self.staging)
         for startup_file in (".profile", ".zprofile"):
             self.staging.write(f"{HOME}/{startup_file}", PROFILE)
         if self.writable:
@@ -195,12 +150,7 @@ class SandboxHome:
 
     def finish(self) -> list[str]:
         """Keep what should outlast the sandbox, which has ended. Returns notices."""
-        lines = [line for write_back in self.write_backs for line in write_back]
-        login = self.agent.login
-        if self.harvests_login and login and (found := read_login(login, self.staging.path(self.source.target))):
-            self.store.save(found)
-            lines.append(f"kept the {self.agent.name} login for later runs")
-        return lines
+        return [*(line for lines in self.write_backs for line in lines), *self.sign_in.harvest(self.staging)]
 
 
 def _owned_parents(mounts: Sequence[Mount]) -> list[Mount]:

@@ -87,7 +87,7 @@ def _attempt(
 
         secrets[names.GITHUB_TOKEN] = github_token(host.env)
     if known_secrets is not None:
-        known_secrets.update(secrets.values(), prepared.home.secret_values())
+        known_secrets.update(secrets.values(), request.env.values(), prepared.home.sign_in.secret_values())
 
     with ExitStack() as stack:
         session = Session(plan, host.podman, streams, control)

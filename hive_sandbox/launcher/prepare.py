@@ -8,6 +8,7 @@ from typing import NamedTuple
 from hive_sandbox.egress.control import Egress
 from hive_sandbox.engine.podman import Podman
 from hive_sandbox.errors import HiveError
+from hive_sandbox.home.conversations import newest_conversation
 from hive_sandbox.home.git_settings import git_additions
 from hive_sandbox.home.sandbox_home import SandboxHome
 from hive_sandbox.host import facts
@@ -86,11 +87,11 @@ def prepare(request: Request, settings: Settings, host: Host) -> Prepared:
         settings=settings,
         folders=folders,
         env={**home.host_env, **request.env},
-        secrets={**home.credential.variables, **request.env},
+        secrets={**home.sign_in.credential.variables, **request.env},
         run_folder=run_folder,
     )
     certificates = extra_certificates(env, folders)
-    github = home.personal and settings.gh_token_mode != "off"
+    github = request.is_personal and settings.gh_token_mode != "off"
     parts = (
         workspace,
         extra_mounts([facts.resolve_mount(mount) for mount in settings.mounts], policy),
@@ -99,17 +100,19 @@ def prepare(request: Request, settings: Settings, host: Host) -> Prepared:
         Additions(env=dict.fromkeys(BUNDLE_VARIABLES if certificates else (), f"{HOME}/.hive-ca.pem")),
         git_additions(env, agent.name, github=github),
         home.additions(),
+        home.sign_in.additions,
         egress.additions,
     )
     # Asking a remote engine takes time, so without the flag that is left to the launch, which does it meanwhile.
     rootful = (request.allow_root or not podman.remote) and podman.is_rootful()
+    conversation = newest_conversation(request, agent, folders) if request.resume else ""
     plan = make_plan(
         request,
         settings,
         agent,
         HostFacts(os.getuid(), os.getgid(), rootful, podman.remote, facts.process_limit()),
         folder=run_folder,
-        command=sandbox_command(request, agent, home.flags),
+        command=sandbox_command(request, agent, home.flags, conversation),
         parts=parts,
         secrets=(*egress.secrets, *([names.GITHUB_TOKEN] if github else [])),
     )

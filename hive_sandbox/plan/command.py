@@ -8,7 +8,7 @@ MAX_ARGUMENT_BYTES = 120_000
 """Linux refuses an argument of more than 128 KiB."""
 
 
-def sandbox_command(request: Request, agent: Agent, more_autonomy: Words = ()) -> Words:
+def sandbox_command(request: Request, agent: Agent, more_autonomy: Words = (), conversation: str = "") -> Words:
     check_request(request, agent)
     if request.signing_in and agent.login:
         return (*agent.login.command, *request.args)
@@ -17,9 +17,12 @@ def sandbox_command(request: Request, agent: Agent, more_autonomy: Words = ()) -
 
     headless = request.prompt is not None
     overridden = any(arg.partition("=")[0] in agent.autonomy_overrides for arg in request.args)
+    resume = agent.resume_headless if headless else agent.resume
+    if "{text}" in resume:
+        resume = _fill(resume, conversation) if conversation else ()
     slots = {
         "{autonomy}": () if request.ask or overridden else (*agent.autonomy, *more_autonomy),
-        "{resume}": (agent.resume_headless if headless else agent.resume) if request.resume else (),
+        "{resume}": resume if request.resume else (),
         "{model}": _fill(agent.model, request.model) if request.model else (),
         "{args}": (*(agent.events if request.events else ()), *request.args),
         "{prompt}": agent.prompt_on_stdin if request.prompt == "-" else _fill(agent.prompt, request.prompt or ""),

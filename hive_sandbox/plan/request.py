@@ -45,6 +45,11 @@ class Request(NamedTuple):
         return self.clone_of or self.workspace
 
     @property
+    def is_personal(self) -> bool:
+        """Whether the sandbox gets the user's login, settings and conversations."""
+        return self.credentials and not self.signing_in
+
+    @property
     def is_repl(self) -> bool:
         return self.command is None and self.prompt is None and self.terminal
 

@@ -37,13 +37,15 @@ def test_a_days_work(user, api, agent):
     user.write(f"~/{SKILLS[agent]}/skills/tidy-up/SKILL.md", "---\nname: tidy-up\ndescription: Tidies.\n---\nTidy.\n")
     task = "--first MARK_first RUN{echo edited >>README.md && git commit -qam Edit}RUN"
 
-    assert "MARK_first,MARK_mine" in prompt(user, api, agent, task, "--model", "gpt-5.5").stdout
+    assert "MARK_first,MARK_mine" in prompt(user, api, agent, task, "--model", "chosen-model").stdout
     assert user.git("log", "-1", "--format=%s, %an <%ae>") == "Edit, Test User <test@example.invalid>"
     assert user.git("show", "HEAD:README.md") == "hello\nedited"
     assert any("hive sandbox" in seen.body and "tidy-up" in seen.body for seen in api.requests)
-    assert any("gpt-5.5" in seen.path + seen.body for seen in api.requests)
+    assert any("chosen-model" in seen.path + seen.body for seen in api.requests)
 
     assert "MARK_first" in prompt(user, api, agent, "-", "--continue", stdin="MARK_second").stdout
+    with Terminal(user, "run", agent, *api.flags, "--continue", env=api.env(agent)) as terminal:
+        terminal.expect("MARK_second")
     other = user.write("~/elsewhere/project/file").parent
     assert re.findall(r"MARK_\w+", prompt(user, api, agent, "hello", "--continue", cwd=other).stdout) == [
         "MARK_mine",

@@ -1,6 +1,7 @@
 """What of the user's agent config arrives, and what stays out."""
 
 import json
+import tomllib
 
 import pytest
 
@@ -27,7 +28,7 @@ def test_a_save_by_rename_works_and_stays_inside(user):
 
 
 def test_a_writable_config_changes_the_hosts(user, both_engines):
-    user.write("~/.claude/settings.json", '{"apiKeyHelper": "x"}')
+    user.write("~/.claude/settings.json", '{"model": "x"}')
     user.write("~/.claude/skills/old/SKILL.md", "old")
     user.write("~/.claude/CLAUDE.md", "first")
     script = """
@@ -39,7 +40,7 @@ def test_a_writable_config_changes_the_hosts(user, both_engines):
     assert "also changed on the host" in process.communicate("")[1]
     root = user.home / ".claude"
     assert {str(path.relative_to(root)): path.read_text().strip() for path in root.rglob("*") if path.is_file()} == {
-        "settings.json": '{"apiKeyHelper": "y"}',
+        "settings.json": '{"model": "y"}',
         "skills/old/SKILL.md": "old",
         "skills/new": "new",
         "note.txt": "note",
@@ -47,6 +48,14 @@ def test_a_writable_config_changes_the_hosts(user, both_engines):
         "CLAUDE.md": "host",
         "CLAUDE.md.from-sandbox": "agent",
     }
+
+
+def test_only_the_agents_own_edits_go_back(user):
+    config = user.write("~/.codex/config.toml", '# mine\ncli_auth_credentials_store = "keyring"\n')
+    env = {"OPENAI_BASE_URL": "https://models.example/v1"}
+    user.hive("run", "codex", *OFFLINE, "--writable-config", "--ask", "--", "mcp", "add", "demo", "true", env=env)
+    saved = {"cli_auth_credentials_store": "keyring", "mcp_servers": {"demo": {"command": "true"}}}
+    assert tomllib.loads(config.read_text()) == saved and config.read_text().startswith("# mine")
 
 
 def test_linked_dotfiles_arrive(user, both_engines):
