@@ -10,7 +10,6 @@ from hive_sandbox.cli.history import add_run_and_paths, run_and_paths
 from hive_sandbox.errors import HiveError
 from hive_sandbox.host import process
 from hive_sandbox.text import printable
-from hive_sandbox.workspace.host_git import safe_path
 from hive_sandbox.workspace.patch import FilePatch, patches
 
 BOLD, RED, GREEN, CYAN = "1", "31", "32", "36"
@@ -78,7 +77,7 @@ def _page(data: bytes, context: Context) -> bool:
         pager = shlex.split(context.env.get("PAGER", "less"))
     except ValueError as error:
         raise HiveError(f"cannot read PAGER: {error}", "Correct it, or pass --no-pager.") from None
-    env = {"LESS": "FRX", **context.env, "PATH": safe_path(context.env, str(context.project))}
+    env = {"LESS": "FRX", **context.env}
     with suppress(process.MissingProgram):
         if pager:
             with process.start(pager, env=env, cwd="/", stdin=process.PIPE, stdout=None, stderr=None) as shown:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from hive_sandbox.plan.mounts import WORKSPACE
 from hive_sandbox.plan.path_policy import PathPolicy
 from hive_sandbox.workspace.host_git import HostGit
-from hive_sandbox.workspace.paths import above, is_within, name_of, parent, small_text
+from hive_sandbox.workspace.paths import above, is_within, name_of, parent, small_text, within_any
 
 OUTSIDE_GIT = "/hive/git"
 """Where the git folder of a linked worktree or a submodule appears."""
@@ -53,6 +53,12 @@ def find_roots(workspace: str, policy: PathPolicy, git: HostGit) -> tuple[Roots,
     if reason:
         return alone, f"git will not work inside: .git leads to {target or 'nothing'}, which {reason}"
     return Roots(workspace, common), ""
+
+
+def is_sandbox_path(path: str) -> bool:
+    """Such as `git worktree add` writes inside. On the host it leads nowhere."""
+    top = within_any(os.path.normpath(path), (WORKSPACE, OUTSIDE_GIT))
+    return bool(top) and not os.path.lexists(top)
 
 
 def checkout_above(path: str) -> str:

@@ -2,9 +2,10 @@
 
 import os
 from collections.abc import Mapping
+from pathlib import Path
 
 from hive_sandbox.host import process
-from hive_sandbox.workspace.paths import is_within
+from hive_sandbox.host.search_paths import outside
 
 ConfigEntry = tuple[str, str | None]
 PATIENCE_SECONDS = 10
@@ -41,8 +42,4 @@ class HostGit:
 
 def safe_path(env: Mapping[str, str], workspace: str) -> str:
     """PATH without the workspace's folders, such as an activated `.venv/bin`."""
-    folders = env.get("PATH", os.defpath).split(":")
-    return (
-        ":".join(f for f in folders if f.startswith("/") and not is_within(os.path.realpath(f), workspace))
-        or os.defpath
-    )
+    return ":".join(outside(env.get("PATH", "").split(":"), Path(workspace))) or os.defpath

@@ -6,9 +6,14 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from hive_sandbox.errors import HiveError
-from hive_sandbox.plan.mounts import WORKSPACE
 from hive_sandbox.workspace.git_controls import Controls, Kind
-from hive_sandbox.workspace.git_folders import OUTSIDE_GIT, Roots, git_folder_of, is_worktree_record, pointer_target
+from hive_sandbox.workspace.git_folders import (
+    Roots,
+    git_folder_of,
+    is_sandbox_path,
+    is_worktree_record,
+    pointer_target,
+)
 from hive_sandbox.workspace.host_git import HostGit
 from hive_sandbox.workspace.layout import Layout
 from hive_sandbox.workspace.paths import name_of, parent, within_any
@@ -110,12 +115,7 @@ class Inspection:
     def _stays_inside(self, pointer: str) -> bool:
         if os.path.islink(pointer):
             return os.path.isdir(pointer) and os.path.realpath(pointer) in self._git_folders
-        if git_folder_of(pointer) in self._git_folders:
-            return True
-        # `git worktree add` inside writes a path that leads nowhere on the host.
-        target = os.path.normpath(pointer_target(pointer))
-        top = within_any(target, (WORKSPACE, OUTSIDE_GIT))
-        return bool(top) and not os.path.lexists(top)
+        return git_folder_of(pointer) in self._git_folders or is_sandbox_path(pointer_target(pointer))
 
 
 def _is_plain_step(line: str) -> bool:

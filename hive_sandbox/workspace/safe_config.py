@@ -5,8 +5,9 @@ import re
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
 
-from hive_sandbox.workspace.git_folders import Roots
+from hive_sandbox.workspace.git_folders import Roots, is_sandbox_path
 from hive_sandbox.workspace.host_git import ConfigEntry
+from hive_sandbox.workspace.paths import parent
 
 HARMLESS = """
     core.repositoryformatversion core.filemode core.bare core.logallrefupdates core.ignorecase core.symlinks
@@ -35,10 +36,19 @@ def is_harmless(entry: ConfigEntry, git_folder: str, roots: Roots) -> bool:
     if key == "options.strategy":
         return value in STRATEGIES
     if key == "remote.pushdefault" or any(fnmatchcase(key, pattern) for pattern in ADDRESSES):
-        # `NAME::` and unknown schemes start helper programs.
-        return bool(re.match(r"(https?|ssh|git|file)://[^-]", value)) or not re.search(r"::|://|^-", value)
+        return _is_harmless_address(value, git_folder, roots)
     # A subsection changes a key's meaning, so `*` stands for one only where the pattern has room for it.
     return any(fnmatchcase(key, p) and (key.count(".") == 1 or p.count(".") == 2 or p == "color.*") for p in HARMLESS)
+
+
+def _is_harmless_address(address: str, git_folder: str, roots: Roots) -> bool:
+    # `NAME::` and unknown schemes start helper programs.
+    if re.match(r"(https?|ssh|git)://[^-]|\w[^/:]*:(?!:|//)", address):
+        return True
+    # A push to a folder runs its hooks, and only the workspace's have been checked.
+    is_plain_path = not re.search(r"^[~-]|:|\.\.", address)
+    places = (os.path.realpath(os.path.join(base, address)) for base in (git_folder, parent(git_folder)))
+    return is_plain_path and all(roots.holds(place) or is_sandbox_path(place) for place in places)
 
 
 def config_text(entries: Iterable[ConfigEntry]) -> str:

@@ -66,6 +66,15 @@ def test_secrets_read_as_empty_and_cannot_be_overwritten(repo, both_engines):
     assert [(repo.project / path).read_text() for path in secrets] == ["s3cret\n"] * len(secrets)
 
 
+def test_the_report_tells_of_a_secret_that_the_host_replaced(user):
+    user.write(".env", "old")
+    process = start_and_wait(user, "touch made")
+    user.write("draft", "new").replace(user.project / ".env")
+    assert "no longer hidden from it: .env" in process.communicate("true\n")[1]
+    user.hive("undo")
+    assert os.listdir(user.project) == [".env"] and (user.project / ".env").read_text() == "new"
+
+
 def test_one_run_cannot_reveal_a_secret_to_the_next(repo):
     repo.write(".env", "s3cret")
     repo.write("config/.env", "s3cret")
@@ -145,6 +154,8 @@ def test_ordinary_git_work_succeeds(repo):
     assert repo.git("-C", "remote.git", "log", "--format=%s", "topic").split() == ["more", "a", "b", "Start"]
     assert repo.git("-C", "copy", "config", "user.name") == "Other"
     assert "new commits" in done.stderr
+    repo.git("worktree", "repair", "extra")
+    assert repo.git("-C", "extra", "branch", "--show-current") == "extra"
 
 
 def test_a_reftable_repository_works(user):

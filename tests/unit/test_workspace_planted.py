@@ -119,6 +119,23 @@ def test_only_the_risky_settings_go_and_they_can_come_back(user):
     assert (user.project / ".git/config").read_text() == planted
 
 
+@pytest.mark.parametrize(
+    ("address", "stays"),
+    [
+        *((address, True) for address in ("https://example.invalid/a", "git@example.invalid:a.git", "./backup.git")),
+        *(
+            (address, False)
+            for address in ("/tmp/a", "~/a", "../a", "file:///tmp/a", "x://a", "ssh://-oProxyCommand=x")
+        ),
+    ],
+)
+def test_a_new_remote_stays_unless_using_it_could_run_code(user, address, stays):
+    user.make_repository()
+    with run(user):
+        user.git("config", "remote.new.url", address)
+    assert user.git("remote") == ("new" if stays else "")
+
+
 def test_a_hook_that_the_user_links_during_the_run_is_left_alone(user):
     prepare(user, "hook scripts/check")
     with run(user) as made:
