@@ -1,6 +1,7 @@
 import argparse
 import os
 import sys
+import termios
 import time
 from contextlib import closing
 from typing import TYPE_CHECKING
@@ -170,20 +171,24 @@ class Dialogue:
 
     def run(self) -> None:
         """Returns when the input ends."""
+        typed = b""
         while True:
-            events, has_input = self.watcher.wait(0)
+            events, has_input = self.watcher.wait(None if b"\n" in typed else 0)
             self._show(events)
             if has_input:
-                if not (typed := os.read(0, 4096)):
+                if not (more := os.read(0, 4096)):
                     return
-                self._take(typed.decode(errors="replace").strip().lower())
+                typed += more
             if self.waiting and not self.asked:
                 self.asked = next(iter(self.waiting))
                 if self.is_terminal:
-                    import termios
-
+                    # Keys that were pressed before the question answer nothing.
                     termios.tcflush(0, termios.TCIFLUSH)
+                    typed = b""
                 self._prompt()
+            if b"\n" in typed and (self.asked or self.is_terminal):
+                line, _, typed = typed.partition(b"\n")
+                self._take(line.decode(errors="replace").strip().lower())
 
     def _show(self, events: list["Event"]) -> None:
         redraws = bool(events and self.asked and self.is_terminal)

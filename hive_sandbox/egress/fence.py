@@ -87,12 +87,14 @@ def apply(podman: Podman, container: str, pid: int | None, batch: Batch) -> None
         enter = ("exec", "--privileged", "--user=0:0", "--workdir=/", container)
         done = podman.attempt(*enter, *script, timeout=APPLY_SECONDS)
     if not done.ok:
+        from hive_sandbox.engine.diagnosis import last_words
+
         other = "or use --egress allowlist, none or open."
         if done.status == 127:
             place = "on this machine" if pid else "in the image"
             raise HiveError(f"the network fence needs the `ip` program {place}", f"Install iproute2 {place}, {other}")
         hint = f"It needs iproute2, and Linux 4.17 or later with policy routing. Fix that, {other}"
-        raise HiveError(f"cannot apply the network fence: {done.complaint}", hint)
+        raise HiveError(f"cannot apply the network fence: {last_words(done.complaint)}", hint)
 
 
 def _refuse(priority: int, network: Network) -> Rule:

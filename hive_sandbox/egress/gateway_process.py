@@ -49,11 +49,13 @@ class GatewayProcess:
             if sandbox.pid is None:
                 self._start_relay(sandbox)
         self._tell(sandbox.pid)
-        answer = {"problem": "the network gateway did not start", "hint": "Run `hive doctor`."}
+        answer = {"problem": "the network gateway did not start"}
         with suppress(OSError, ValueError), self._line.makefile("rb") as answers:
             answer = json.loads(answers.readline())
+        if "hint" in answer:
+            raise HiveError(answer["problem"], answer["hint"])
         if answer:
-            raise self._relay_failure() or HiveError(answer["problem"], answer["hint"])
+            raise self._explain(answer["problem"])
 
     def stop(self) -> None:
         """Returns once the log is complete and the published ports are free."""
@@ -96,13 +98,14 @@ class GatewayProcess:
             detached=True,
         )
 
-    def _relay_failure(self) -> HiveError | None:
-        if not (self._relay and self._relay.stderr):
-            return None
-        self._relay.kill()
-        complaint = self._relay.stderr.read().decode(errors="replace").strip()
-        if "python3" in complaint and "not found" in complaint:
-            problem = "the image has no python3, which ports, the SSH agent and `allowlist` need on a remote engine"
-            return HiveError(problem, "Install python3 in the image.")
-        last_line = complaint.rpartition("\n")[2]
-        return HiveError(f"the relay in the sandbox failed: {last_line}", "Run `hive doctor`.") if complaint else None
+    def _explain(self, problem: str) -> HiveError:
+        from hive_sandbox.engine.diagnosis import last_words
+
+        if self._relay and self._relay.stderr:
+            self._relay.kill()
+            complaint = self._relay.stderr.read().decode(errors="replace")
+            if "python3" in complaint and "not found" in complaint:
+                problem = "the image has no python3, which ports, the SSH agent and `allowlist` need on a remote engine"
+                return HiveError(problem, "Install python3 in the image.")
+            problem += f"\n{last_words(complaint)}"
+        return HiveError(problem, "Run `hive doctor`.")

@@ -230,3 +230,15 @@ def test_the_gateway_is_hardened_and_dies_with_the_launcher(user, company):
     assert (process / "environ").stat().st_uid == 0, "the user's other programs can read its memory"
     shell.process.kill()
     eventually(lambda: not process.exists() or "zombie" in (process / "status").read_text())
+
+
+def test_watch_takes_answers_from_a_pipe_and_only_shows_once_that_ends(user, company):
+    shell, watch = Shell(user), user.start("net", "watch")
+    assert "joined" in watch.stdout.readline()
+    print("what\nrun", file=watch.stdin, flush=True)
+    assert shell.run("curl -s https://site.test/ http://site.test/") == "hellohello"
+    watch.stdin.close()
+    assert any("joined" in line for line in watch.stdout)
+    assert shell.run("curl -s https://other.test/ || printf refused") == "refused"
+    assert any("blocked" in line and "other.test:443" in line for line in watch.stdout)
+    shell.end()

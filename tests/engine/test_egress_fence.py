@@ -7,6 +7,7 @@ from contextlib import contextmanager
 
 import pytest
 
+from hive_sandbox.egress import fence
 from hive_sandbox.egress.addresses import host_networks
 from hive_sandbox.engine.containers import ensure_network
 from hive_sandbox.engine.podman import Podman
@@ -176,6 +177,9 @@ def test_the_way_back_works_under_reverse_path_filtering(user, sibling):
 
 
 def test_dns_on_a_network_s_own_gateway_works(user):
+    helper = user.call(["podman", "info", "--format={{.Host.NetworkBackendInfo.DNS.Path}}"], status=None)
+    if helper.returncode == 0 and not helper.stdout.strip():
+        pytest.skip("this Podman has no aardvark-dns")
     network = f"own-{os.urandom(4).hex()}"
     user.podman("network", "create", network)
     try:
@@ -185,3 +189,17 @@ def test_dns_on_a_network_s_own_gateway_works(user):
             assert found.stdout.split()[0] == sibling.address
     finally:
         user.podman("network", "rm", "--force", "--time=0", network)
+
+
+def test_the_fence_holds_for_an_agent_that_is_root_and_on_ipv6(user):
+    """As with --allow-root, in a network namespace that leads nowhere."""
+    batch = fence.standing_rules([], "", "", root_agent=True)
+    set_up = """ip link add eth0 type veth peer name far; ip link set far up; ip link set eth0 up
+        ip address add 10.9.0.2/24 dev eth0; ip route add default dev eth0; ip -6 route add default dev eth0"""
+    places = ("10.9.0.3", "fd00::1", "198.51.100.1", "2001:db8::1")
+    ask = f"for place in {' '.join(places)}; do ip route get $place ipproto tcp >/dev/null; echo $?; done"
+    lines = ("\n".join(batch[version]) for version in fence.VERSIONS)
+    done = user.call(
+        ["unshare", "-rn", "sh", "-c", f"{set_up}\n{fence.SCRIPT}\n{ask}", "sh", fence.SYSTEM_PATH, *lines]
+    )
+    assert done.stdout.split() == ["2", "2", "0", "0"] and done.stderr.count("Permission denied") == 2

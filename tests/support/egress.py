@@ -92,7 +92,7 @@ class Running:
 
     def finish_request(self, request, address):
         request.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        with suppress(OSError), ExitStack() as stack:
+        with suppress(OSError, ValueError), ExitStack() as stack:
             if self.certificate:
                 context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
                 context.load_cert_chain(self.certificate)
@@ -186,8 +186,8 @@ class CompanyProxy(Listener):
 
     def serve(self, end):
         head = read_head(end)
-        self.heads.append(head.decode())
-        method, target = head.decode().split()[:2]
+        self.heads.append(head.decode("latin-1"))
+        method, target = head.decode("latin-1").split()[:2]
         place = target if method == "CONNECT" else f"{urlsplit(target).hostname}:{urlsplit(target).port or 80}"
         if place not in self.routes:
             return end.sendall(b"HTTP/1.1 404 Not here\r\nContent-Length: 0\r\n\r\n")
@@ -226,7 +226,8 @@ class Gateway:
         ours, theirs = socket.socketpair()
         ours.settimeout(20)
         self.pool.spawn(self.service.handlers[port], theirs)
-        ours.sendall(data)
+        if data:
+            ours.sendall(data)
         return ours
 
     def ask(self, line, *headers, body=b"", port="proxy"):

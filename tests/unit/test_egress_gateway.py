@@ -2,6 +2,7 @@
 
 import base64
 import itertools
+import random
 import socket
 import ssl
 import threading
@@ -12,9 +13,10 @@ from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 
 from hive_sandbox.egress import live, store
-from hive_sandbox.egress.gateway import journal, proxy, tunnel
+from hive_sandbox.egress.gateway import journal, proxy, threads, tunnel
 from hive_sandbox.egress.gateway.gate import Refusal
 from hive_sandbox.egress.gateway.hello import ACCESS_DENIED_ALERT
+from hive_sandbox.egress.gateway.relay import readable, stop
 from hive_sandbox.settings.targets import Target
 from tests.support.egress import CompanyProxy, Gateway, Listener, Site, echo, make_certificate, read_all, read_head
 
@@ -237,6 +239,28 @@ def test_the_key_goes_only_into_the_api_s_own_key_headers(fronted, secure_site):
     assert "real-key" not in str(unsigned)
 
 
+def test_a_websocket_to_the_api_gets_the_key_and_carries_large_frames(fronted, secure_site):
+    head = (
+        b"GET /v1/live HTTP/1.1\r\nHost: x\r\nConnection: Upgrade\r\nUpgrade: websocket\r\nX-Api-Key: stand-in\r\n\r\n"
+    )
+    frames = random.Random(0).randbytes(5_000_000)
+    with fronted.connect(head, "front") as end, end.makefile("rb") as echoed:
+        assert b" 101 " in read_head(end) and secure_site.seen[0][1]["x-api-key"] == "real-key"
+        threading.Thread(target=end.sendall, args=(frames,)).start()
+        assert echoed.read(len(frames)) == frames
+
+
+def test_past_the_limit_a_connection_is_closed_and_the_others_go_on(make, monkeypatch):
+    monkeypatch.setattr(threads, "MAX_CONNECTIONS", 2)
+    gateway = make(*OPEN)
+    with Listener(echo) as server:
+        held = [gateway.tunnel(f"site.test:{server.port}") for _ in range(2)]
+        assert gateway.connect().recv(1) == b""
+        for end in held:
+            end.sendall(b"a")
+            assert end.recv(1) == b"a"
+
+
 @pytest.mark.parametrize(
     "line",
     ["TRACE /v1/x", "GET /v2/x", "GET /v1x", "GET /v1/../x", "GET /v1/%2e%2E/x", "GET /v1/..;/x", "GET //site.test/v1/",
@@ -357,13 +381,13 @@ def test_fuzzed_input_gets_http_or_nothing_and_reaches_no_other_host(fuzzed, dat
     ours, theirs = socket.socketpair()
     with ours, theirs:
         ours.sendall(data)
-        ours.shutdown(socket.SHUT_WR)
-        closer = threading.Timer(20, ours.close)
-        closer.start()
+        # The client hangs up once an answer has begun, or soon after sending if it is owed none.
+        leaving = threading.Thread(target=lambda: (readable(ours, seconds=0.02), stop(ours, socket.SHUT_WR)))
+        leaving.start()
         with suppress(OSError):
             gateway.service.handlers[port](theirs)
-        closer.cancel()
         theirs.close()
+        leaving.join()
         answer = read_all(ours)
     assert answer[:9] in (b"", b"HTTP/1.1 ") and b"real-key" not in answer
     reached = {

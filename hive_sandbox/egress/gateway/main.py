@@ -29,7 +29,7 @@ def main() -> None:
     except HiveError as error:
         _report(problem=error.message, hint=error.hint)
     except OSError as error:
-        _report(problem=f"cannot link the sandbox to the host: {error}", hint="Run `hive doctor`.")
+        _report(problem=f"cannot link the sandbox to the host: {error}")
     os._exit(0)
 
 

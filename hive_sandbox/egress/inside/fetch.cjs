@@ -1,4 +1,4 @@
-// Sends Node's fetch through hive's gateway. From 22.21 and 24 on, NODE_USE_ENV_PROXY does that, and this does nothing.
+// Sends Node's fetch through hive's gateway. From 22.21 and 24 on, NODE_USE_ENV_PROXY does that.
 'use strict';
 
 const DISPATCHER = Symbol.for('undici.globalDispatcher.1');
@@ -48,4 +48,11 @@ if (original && !process.allowedNodeEnvironmentFlags.has('--use-env-proxy')) {
     }
     return original.apply(this, args);
   };
+}
+
+// Node 22 calls NODE_USE_ENV_PROXY experimental at every start, and older versions refuse the flag that silences it.
+if (process.versions.node.startsWith('22.')) {
+  for (const print of process.listeners('warning')) {
+    process.off('warning', print).on('warning', (warning) => warning.code === 'UNDICI-EHPA' || print(warning));
+  }
 }
