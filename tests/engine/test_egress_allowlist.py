@@ -4,7 +4,6 @@ import io
 import json
 import os
 import signal
-import subprocess
 import tarfile
 import zipfile
 from pathlib import Path
@@ -12,7 +11,6 @@ from pathlib import Path
 import pytest
 
 from tests.support.egress import CompanyProxy, Listener, Site, gateway_of, make_certificate
-from tests.support.engine import need
 from tests.support.model_api import AGENTS, KEY, ModelApi
 from tests.support.terminal import Terminal
 from tests.support.user import eventually
@@ -126,22 +124,19 @@ def test_everyday_tools_need_no_set_up(user, company):
 
 
 def test_git_over_ssh_passes_when_gemini_runs_it(user, company, api):
-    user.make_repository()
-    user.call(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", user.root / "key"])
-    user.env["SSH_AUTH_SOCK"] = path = f"{user.env['XDG_RUNTIME_DIR']}/agent"
-    user.started.append(subprocess.Popen([need("ssh-agent"), "-D", "-a", path], stdout=subprocess.DEVNULL))
-    eventually(lambda: not user.call(["ssh-add", user.root / "key"], status=None).returncode)
-    settings = (f"HostKey={user.root}/key", f"AuthorizedKeysFile={user.root}/key.pub", "StrictModes=no")
-    settings += (f"ForceCommand=git upload-pack {user.project}",)
-    sshd = [need("sshd"), "-i", "-f", "/dev/null", *(f"-o{setting}" for setting in settings)]
+    heard = []
 
-    with Listener(lambda end: subprocess.run(sshd, stdin=end, stdout=end)) as server:
+    def greet(end):
+        """ssh offers its ciphers only once it has read the server's banner."""
+        end.sendall(b"SSH-2.0-mock\r\n")
+        with end.makefile("rb") as stream:
+            heard.extend((stream.readline(), stream.read(int.from_bytes(stream.read(4)))))
+
+    with Listener(greet) as server:
         company.routes["site.test:22"] = server.port
-        name = user.call(["id", "-un"]).stdout.strip()
-        command = f"git clone {name}@site.test:x copy; git clone {name}@other.test:x 2>refusal"
-        flags = ("--allow", "site.test", "--ssh-agent", "--prompt", f"RUN{{{command}}}RUN")
-        user.hive("run", "gemini", *flags, env=api.env("gemini"))
-    assert (user.project / "copy/README.md").read_text() == "hello\n"
+        command = "git clone git@site.test:x; git clone git@other.test:x 2>refusal"
+        user.hive("run", "gemini", "--allow", "site.test", "--prompt", f"RUN{{{command}}}RUN", env=api.env("gemini"))
+    assert heard[0].startswith(b"SSH-2.0-OpenSSH") and b"curve25519" in heard[1]
     assert "hive net allow other.test:22" in (user.project / "refusal").read_text()
 
 

@@ -31,11 +31,13 @@ class Peer:
         return event
 
     def send(self, event: h11.Event) -> None:
-        if data := self.http.send(event):
-            self.end.settimeout(WRITE_SECONDS)
-            self.end.sendall(data)
+        pieces = self.http.send_with_data_passthrough(event) or []
+        self.end.settimeout(WRITE_SECONDS)
+        # Small pieces travel together. A large one is not copied, since a slow reader keeps it in memory.
+        for piece in pieces if sum(map(len, pieces)) > TLS_RECORD else filter(None, [b"".join(pieces)]):
+            self.end.sendall(piece)
             if self.count_sent:
-                self.count_sent(len(data))
+                self.count_sent(len(piece))
 
     def unread(self) -> bytes:
         return self.http.trailing_data[0]
