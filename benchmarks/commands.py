@@ -12,7 +12,7 @@ COMMANDS = (
     "version", "--help", "run claude --dry-run", "list", "ps", "history", "config show", "diff --stat", "net log",
     "task list", "trust", "doctor", "prune",
 )  # fmt: skip
-API_CALL = "from hive_sandbox import api; assert api.run('claude', command='true').status == 0"
+API_CALL = "from hive_sandbox.api import Project; assert Project().run('claude', command='true').ok"
 
 
 def time_commands(user, runs, sandboxes):
@@ -20,7 +20,7 @@ def time_commands(user, runs, sandboxes):
         user.sh(f"echo {index} >>README.md", "--egress", "none")
     held = [user.hold("", "--egress", "none", "--read-only")[0] for _ in range(sandboxes)]
     work = {f"`hive {command}`": lambda c=command: user.hive(*c.split()) for command in COMMANDS}
-    work["`api.run`, Python's start included"] = lambda: user.call([sys.executable, "-c", API_CALL])
+    work["`Project.run`, Python's start included"] = lambda: user.call([sys.executable, "-c", API_CALL])
     times = {name: compare({name: call}, 7)[name] for name, call in work.items()}
     for process in held:
         process.communicate("")

@@ -10,11 +10,13 @@ from hive_sandbox.engine.streams import Sink, Streams
 from hive_sandbox.errors import USAGE, HiveError
 from hive_sandbox.host.files import explain
 from hive_sandbox.host.project_trust import effective_settings
+from hive_sandbox.host.search_paths import safe_environment
 from hive_sandbox.launcher.launch import launch
 from hive_sandbox.launcher.leftovers import sweep
 from hive_sandbox.launcher.prepare import Host
 from hive_sandbox.plan.request import Request
-from hive_sandbox.settings.load import with_flags
+from hive_sandbox.settings.folders import Folders
+from hive_sandbox.settings.load import token_flags, with_flags
 from hive_sandbox.settings.model import Settings
 from hive_sandbox.tasks import apply, manage
 from hive_sandbox.tasks.apply import Applied, Conflict
@@ -96,7 +98,8 @@ class Project:
 
     def __init__(self, path: str | os.PathLike[str] = ".", *, notify: Notify = silent) -> None:
         self.path = Path(os.path.realpath(path))
-        self._env, self._notify = dict(os.environ), notify
+        self._env = safe_environment(dict(os.environ), self.path, Folders.locate(os.environ).user_home)
+        self._notify = notify
         if not self.path.is_dir():
             raise HiveError(f"{self.path} is not a folder", "Name the project's folder.", USAGE)
 
@@ -243,9 +246,7 @@ def _guarded(sink: Sink, faults: list[Exception]) -> Callable[[bytes], None]:
 
 def _flags(options: Options, settings: Settings) -> tuple[Flag, ...]:
     flags = [(name, key, value) for name, key in OPTION_KEYS.items() for value in _several(getattr(options, name))]
-    if options.gh_token and settings.gh_token_mode == "off":
-        flags.append(("gh_token", "github.tokenMode", "podman-secret"))
-    return tuple(flags)
+    return (*flags, *token_flags(settings, wanted=options.gh_token))
 
 
 def _several(value: object) -> tuple[str, ...]:

@@ -95,7 +95,7 @@ install_into() {
 # enter_test_environment [PACKAGE...]
 enter_test_environment() {
   prepare_machine "${HIVE_TEST_USER:-hive-test}" 'keep a Python environment and test images (about 15 GB) in ~/.cache/hive-tests' \
-    "${ENGINE_PACKAGES[@]}" docker-registry openssl openssh-client openssh-server curl procps "$@"
+    "${ENGINE_PACKAGES[@]}" docker-registry openssl openssh-client curl procps "$@"
   install_into ~/.cache/hive-tests/venv --editable "${checkout}[dev]"
   export PATH=~/.cache/hive-tests/venv/bin:$PATH:/usr/sbin${HIVE_TEST_TOOLS:+:$HIVE_TEST_TOOLS}
   cd "$checkout" || exit

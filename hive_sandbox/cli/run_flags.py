@@ -5,7 +5,7 @@ import argparse
 from hive_sandbox.agents.table import BUILT_IN
 from hive_sandbox.cli.context import Context
 from hive_sandbox.errors import USAGE, HiveError
-from hive_sandbox.settings.load import with_flags
+from hive_sandbox.settings.load import token_flags, with_flags
 from hive_sandbox.settings.model import Settings
 
 NETWORK_FLAGS = (
@@ -68,8 +68,7 @@ def add_sandbox_flags(parser: argparse.ArgumentParser, *, everything: bool = Tru
 
 def option_flags(args: argparse.Namespace, settings: Settings) -> list[tuple[str, str, str]]:
     """The flags as (flag, option key, value) triples, for `with_flags`."""
-    wants_token = args.gh_token and settings.gh_token_mode == "off"
-    return [*args.options, *([("--gh-token", "github.tokenMode", "podman-secret")] if wants_token else [])]
+    return [*args.options, *token_flags(settings, wanted=args.gh_token)]
 
 
 def flag_settings(args: argparse.Namespace, context: Context, settings: Settings) -> Settings:

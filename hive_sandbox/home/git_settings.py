@@ -42,12 +42,12 @@ def stage_git_settings(
     staging: Staging, project: Path, env: Mapping[str, str], policy: PathPolicy, secrets: Mapping[str, str]
 ) -> None:
     carried = {"user.name": "hive agent", "user.email": env.get("EMAIL") or "agent@hive.invalid"}
-    ignore = os.path.join(env.get("XDG_CONFIG_HOME") or f"{policy.homes[0]}/.config", "git/ignore")
+    ignore = os.path.join(env.get("XDG_CONFIG_HOME") or f"{policy.home}/.config", "git/ignore")
     for scope, key, value in _host_config(project, env):
         if key in CARRIED:
             carried[key] = value
         elif key == "core.excludesfile" and scope in ("system", "global"):
-            ignore = policy.homes[0] + value[1:] if value.startswith("~/") else value
+            ignore = policy.home + value[1:] if value.startswith("~/") else value
     real = Path(os.path.realpath(ignore))
     if os.path.isabs(ignore) and os.path.isfile(real) and not policy.refusal(real):
         staging.copy(real, f"{HOME}/.config/git/ignore")

@@ -35,7 +35,7 @@ def path_policy(env: Mapping[str, str], folders: Folders) -> PathPolicy:
         if (place := env.get(variable, "").removeprefix("unix://")).startswith("/"):
             places[place] = what
     places |= dict.fromkeys(map(str, (folders.home, folders.cache, folders.runtime)), "one of hive's own folders")
-    return protecting(PathPolicy((str(folders.user_home),), {}, sys.platform == "darwin"), places)
+    return protecting(PathPolicy(str(folders.user_home), {}, sys.platform == "darwin"), places)
 
 
 def with_agent_secrets(policy: PathPolicy, settings: Settings, folders: Folders) -> PathPolicy:

@@ -33,7 +33,7 @@ SYSTEM_PLACES = {
 
 
 class PathPolicy(NamedTuple):
-    homes: tuple[str, ...]
+    home: str
     protected: Mapping[str, str]
     """Each place that must stay out, and what it is."""
     ignore_case: bool = False
@@ -43,9 +43,8 @@ class PathPolicy(NamedTuple):
         asked = self._comparable(os.fspath(path))
         if asked == "/":
             return "is the root folder"
-        for home in map(self._comparable, self.homes):
-            if home.startswith(asked):
-                return "is your home folder" if home == asked else "contains your home folder"
+        if (home := self._comparable(self.home)).startswith(asked):
+            return "is your home folder" if home == asked else "contains your home folder"
         for place, what in self.protected.items():
             guarded = self._comparable(place)
             if guarded == asked:

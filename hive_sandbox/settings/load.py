@@ -69,6 +69,11 @@ def with_flags(settings: Settings, folders: Folders, flags: Iterable[tuple[str, 
         raise HiveError(error.message, error.hint, USAGE) from None
 
 
+def token_flags(settings: Settings, *, wanted: bool) -> list[tuple[str, str, str]]:
+    """What `--gh-token` means: a Podman secret, unless the user has chosen a mode."""
+    return [("--gh-token", "github.tokenMode", "podman-secret")] if wanted and settings.gh_token_mode == "off" else []
+
+
 def yaml_entries(data: bytes, name: str, options: Mapping[str, Option]) -> list[tuple[Option, Node]]:
     from hive_sandbox.settings.yaml_file import parse_yaml
 

@@ -8,6 +8,7 @@ from hive_sandbox.errors import HiveError
 from hive_sandbox.settings.node import MAX_BYTES, Node, decode
 
 MAX_DEPTH = 16
+TOO_DEEP = f"nested more than {MAX_DEPTH} levels deep"
 LOADER = yaml.CBaseLoader if yaml.__with_libyaml__ else yaml.BaseLoader
 SYNTAX_HINT = "Use plain spaces, not tabs or no-break spaces, and quote values that hold `: ` or start with `*`."
 
@@ -18,6 +19,9 @@ def parse_yaml(data: bytes, name: str) -> Node:
         return _Reader(yaml.parse(text, Loader=LOADER), name).document()
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
+        # The scanner looks ahead, so it can reach a limit of its own first.
+        if "nesting depth" in str(error.problem):
+            raise HiveError(f"{name}:{line}: {TOO_DEEP}", "Flatten it.") from None
         raise HiveError(f"{name}:{line}: broken YAML: {error.problem}", SYNTAX_HINT) from None
     except yaml.reader.ReaderError as error:
         line = text.count("\n", 0, error.position) + 1
@@ -44,7 +48,7 @@ class _Reader:
         assert isinstance(event, yaml.NodeEvent) and event.start_mark
         node = Node(None, f"{self.name}:{event.start_mark.line + 1}")
         if depth > MAX_DEPTH:
-            raise node.error(f"nested more than {MAX_DEPTH} levels deep", "Flatten it.")
+            raise node.error(TOO_DEEP, "Flatten it.")
         if isinstance(event, yaml.AliasEvent):
             if event.anchor not in self.anchors:
                 raise node.error(f"unknown alias *{event.anchor}", SYNTAX_HINT)

@@ -3,7 +3,6 @@
 import io
 import os
 import pickle
-import re
 from collections.abc import Mapping
 from types import MappingProxyType
 from typing import NamedTuple
@@ -62,16 +61,8 @@ def agent_request(task: Task, folder: TaskFolder, orders: Orders) -> Request:
 
 def repl_request(task: Task, folder: TaskFolder, orders: Orders) -> Request:
     request = personal_request(task, folder, orders)._replace(model=task.job.model, terminal=True)
-    if task.job.agent == "claude":
-        return request._replace(args=_newest_claude_conversation(folder))
     resume = bool(find_agent(task.job.agent, orders.settings).resume) and has_conversation(folder)
     return request._replace(resume=resume)
-
-
-def _newest_claude_conversation(folder: TaskFolder) -> tuple[str, ...]:
-    """In its REPL, Claude's `--continue` passes over the conversations of unattended runs."""
-    files = [path for path in folder.sessions.glob("*/-workspace/*.jsonl") if re.fullmatch(r"\w[\w-]{35}", path.stem)]
-    return ("--resume", max(files, key=lambda path: path.lstat().st_mtime).stem) if files else ()
 
 
 def has_conversation(folder: TaskFolder) -> bool:

@@ -5,13 +5,13 @@ from collections.abc import Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
 
+from hive_sandbox.host.search_paths import safe_environment
 from hive_sandbox.settings.folders import Folders
 from hive_sandbox.settings.model import Settings
 from hive_sandbox.tasks.model import Flag
 from hive_sandbox.tasks.repository import Repository
 from hive_sandbox.tasks.store import TaskStore
 from hive_sandbox.workspace.git_folders import checkout_above
-from hive_sandbox.workspace.host_git import safe_path
 
 
 class TaskProject:
@@ -19,9 +19,8 @@ class TaskProject:
 
     def __init__(self, folder: Path, env: Mapping[str, str]) -> None:
         top = str(folder) if os.path.lexists(folder / ".git") else checkout_above(str(folder))
-        # A sandbox may have put a `git` or a `podman` in a folder of the project that is on PATH.
-        self.env = {**env, "PATH": safe_path(env, top or str(folder))}
         self.folders = Folders.locate(env)
+        self.env = dict(safe_environment(env, Path(top or folder), self.folders.user_home))
         self.repository = Repository.find(folder, self.env)
         self.path = self.repository.folder
         self.store = TaskStore.of(self.path, self.folders)

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from hive_sandbox.host import process
-from hive_sandbox.host.search_paths import outside
+from hive_sandbox.host.search_paths import safe_environment
 
 ConfigEntry = tuple[str, str | None]
 PATIENCE_SECONDS = 10
@@ -24,7 +24,8 @@ class HostGit:
 
     def run(self, *args: str, stdin: str, env: Mapping[str, str]) -> str | None:
         """None if git fails or is not installed."""
-        plain = {"PATH": safe_path(self._env, self._workspace), "GIT_CONFIG_NOSYSTEM": "1", **env}
+        path = safe_environment(self._env, Path(self._workspace), Path(self.home)).get("PATH", os.defpath)
+        plain = {"PATH": path, "GIT_CONFIG_NOSYSTEM": "1", **env}
         try:
             done = process.run(["git", *args], env=plain, cwd="/", stdin=os.fsencode(stdin), timeout=PATIENCE_SECONDS)
         except process.MissingProgram:
@@ -38,8 +39,3 @@ class HostGit:
             split = (entry.partition("\n") for entry in (listed or "").split("\0")[:-1])
             self._configs[text] = None if listed is None else [(k, v if has else None) for k, has, v in split]
         return self._configs.get(text, [])
-
-
-def safe_path(env: Mapping[str, str], workspace: str) -> str:
-    """PATH without the workspace's folders, such as an activated `.venv/bin`."""
-    return ":".join(outside(env.get("PATH", "").split(":"), Path(workspace))) or os.defpath

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-AS_MACOS = "import subprocess, sys; sys.platform = 'darwin'; from hive_sandbox.cli.main import main; main()"
+AS_MACOS = "import ifaddr, subprocess, sys; sys.platform = 'darwin'; from hive_sandbox.cli.main import main; main()"
 PODMAN = """#!/bin/sh
 echo "$1 $2 $3" >>~/calls
 case $1 in

@@ -58,3 +58,10 @@ def test_tasks_from_several_threads(user, tasks):
     runs_silently(user, OPENING + textwrap.dedent(program))
     assert user.git("ls-files").split() == ["0", "1", "2", "3", "README.md"]
     assert user.git("status", "--short") == ""
+
+
+def test_no_program_runs_from_the_project(user):
+    user.write("bin/podman", f"#!/bin/sh\n: >{user.root}/ran\n", 0o755)
+    program = "assert project.run('claude', command='true').ok"
+    runs_silently(user, OPENING + program, {"PATH": f"{user.project}/bin:{user.env['PATH']}"})
+    assert not (user.root / "ran").exists()

@@ -94,6 +94,7 @@ def test_secrets_arrive_and_show_nowhere_else(user, service_url, mode):
     process, name = user.hold(report, *flags, agent="copilot", env=env)
 
     assert (user.project / "seen").read_text().split() == [TOKEN, TOKEN, f"extra-{TOKEN}"]
+    (user.project / "seen").unlink()  # Or the snapshot would rightly keep it.
     assert ("github-token" in (user.project / "mounted").read_text()) == (mode == "podman-secret")
     assert TOKEN not in json.dumps(inspect(service_url, name))
     assert TOKEN not in subprocess.check_output(["ps", "-eww", "-o", "args"], text=True, errors="replace")

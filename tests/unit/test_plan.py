@@ -23,13 +23,13 @@ TEXT = st.text(st.characters(exclude_categories=("Cs",), exclude_characters="\0"
 
 @given(PATHS, st.lists(PATHS, max_size=3))
 def test_the_policy_refuses_exactly_what_overlaps_a_protected_place_or_holds_the_home(path, places):
-    policy = PathPolicy(("/home/u",), dict.fromkeys(map(str, places), "a store"))
+    policy = PathPolicy("/home/u", dict.fromkeys(map(str, places), "a store"))
     overlaps = any(path.is_relative_to(place) or place.is_relative_to(path) for place in places)
     assert bool(policy.refusal(path)) == (overlaps or Path("/home/u").is_relative_to(path))
 
 
 def test_letter_case_does_not_get_past_the_policy_on_macos():
-    assert PathPolicy(("/Users/u",), {"/Users/u/.ssh": "a store"}, ignore_case=True).refusal(Path("/users/U/.SSH/id"))
+    assert PathPolicy("/Users/u", {"/Users/u/.ssh": "a store"}, ignore_case=True).refusal(Path("/users/U/.SSH/id"))
 
 
 @given(TEXT)
