@@ -29,9 +29,10 @@ def fill(folder, files, *, per_folder=20, size=2000, suffix=".py"):
 
 
 def git_project(user, files):
-    """Make the user's project a repository with this many committed files."""
+    """Make the user's project a repository with this many committed files, packed as in a clone."""
     fill(user.project / "src", files)
     user.make_repository()
+    user.git("gc", "--quiet")
 
 
 def settle(user):

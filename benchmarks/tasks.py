@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import time
 
 from benchmarks.harness import compare, fill, git_project, ms, report, settle
 from tests.support.tasks import Tasks
@@ -29,6 +30,9 @@ def run(user):
     user.git("add", "-A")
     user.git("commit", "-qm", "Grow")
     user.write("README.md", "uncommitted again\n")
+    # As in any checkout that is in use, the index is newer than the files.
+    time.sleep(1)
+    user.git("status")
     contestants = {
         "task": lambda: tasks("wait", start()),
         "clone": lambda: user.git("clone", "-q", ".", user.root / f"clone{next(numbers)}"),

@@ -24,7 +24,7 @@ def run(user):
         fill(project / "src", files)
         (project / ".gitignore").write_text("node_modules\n.env\n")
         (project / ".env").write_text("TOKEN=made-up\n")
-        for command in (("init", "-q"), ("add", "-A"), ("commit", "-qm", "Start")):
+        for command in (("init", "-q"), ("add", "-A"), ("commit", "-qm", "Start"), ("gc", "-q")):
             user.git(*command, cwd=project)
         rows.append((f"{files:,} files", *measure(user, project)))
         modules.rename(project / "node_modules")

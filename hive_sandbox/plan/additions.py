@@ -17,3 +17,11 @@ class Additions(NamedTuple):
     """Status lines for the user."""
     note: tuple[str, ...] = ()
     """Sentences for the agent, on what its sandbox allows."""
+
+
+def git_config_variables(config: Mapping[str, str]) -> dict[str, str]:
+    """Git settings as the variables that outrank every config file."""
+    env = {"GIT_CONFIG_COUNT": str(len(config))}
+    for index, (key, value) in enumerate(config.items()):
+        env |= {f"GIT_CONFIG_KEY_{index}": key, f"GIT_CONFIG_VALUE_{index}": value}
+    return env

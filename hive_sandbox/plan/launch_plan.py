@@ -8,7 +8,7 @@ from typing import NamedTuple
 from hive_sandbox.agents.model import Agent, Words
 from hive_sandbox.errors import HiveError
 from hive_sandbox.plan import hardening, names
-from hive_sandbox.plan.additions import Additions
+from hive_sandbox.plan.additions import Additions, git_config_variables
 from hive_sandbox.plan.mounts import HOME, RUN_FILES, Mount
 from hive_sandbox.plan.path_policy import PathPolicy
 from hive_sandbox.plan.request import Request
@@ -78,7 +78,7 @@ def make_plan(
     env = {**BASE_ENV, **agent.env, **({} if request.terminal else agent.headless_env)}
     env |= {} if request.ask else agent.autonomy_env
     env |= {name: value for part in parts for name, value in part.env.items()}
-    env |= _git_variables({key: value for part in parts for key, value in part.git_config.items()})
+    env |= git_config_variables({key: value for part in parts for key, value in part.git_config.items()})
     if settings.beads and request.command is not None and not settings.read_only:
         env["HIVE_BEADS_INIT"] = "1"
     mounts = [Mount("read-only", folder / "shared", RUN_FILES), *(mount for part in parts for mount in part.mounts)]
@@ -124,13 +124,6 @@ def extra_mounts(resolved: Sequence[ExtraMount], policy: PathPolicy) -> Addition
                 raise HiveError(problem, "Give each its own name under /mnt/.")
     mounts = tuple(Mount("read-write" if m.writable else "read-only", m.host, m.container) for m in resolved)
     return Additions(mounts, note=tuple(f"{mount.target} comes from the host, {mount.kind}." for mount in mounts))
-
-
-def _git_variables(config: Mapping[str, str]) -> dict[str, str]:
-    env = {"GIT_CONFIG_COUNT": str(len(config))}
-    for index, (key, value) in enumerate(config.items()):
-        env |= {f"GIT_CONFIG_KEY_{index}": key, f"GIT_CONFIG_VALUE_{index}": value}
-    return env
 
 
 def _limit_flags(settings: Settings, host: HostFacts) -> Words:

@@ -8,10 +8,11 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from hive_sandbox.host.files import read_untrusted
+from hive_sandbox.plan.additions import git_config_variables
 from hive_sandbox.settings.model import Settings
 from hive_sandbox.tasks.capture import scratch_folder
 from hive_sandbox.tasks.model import BRANCH_PREFIX, Task
-from hive_sandbox.tasks.repository import Git, Repository, config_variables, joined
+from hive_sandbox.tasks.repository import Git, Repository, joined
 from hive_sandbox.tasks.store import TaskFolder
 from hive_sandbox.workspace.secrets import is_listed, is_revealed
 
@@ -31,7 +32,7 @@ def make_clone(repository: Repository, task: Task, folder: TaskFolder, settings:
         draft = scratch / "clone"
         own = draft / ".git"
         draft.mkdir()
-        git = Git(draft, {**repository.env, **config_variables(CHECKOUT_CONFIG)})
+        git = Git(draft, {**repository.env, **git_config_variables(CHECKOUT_CONFIG)})
         git = git.with_env(GIT_CONFIG_GLOBAL=os.devnull, GIT_CONFIG_NOSYSTEM="1")
         git.output("init", "--template=", f"--object-format={object_format(task.start)}", "-b", task.branch)
         for name in ("info", "hooks"):
@@ -53,8 +54,7 @@ def make_clone(repository: Repository, task: Task, folder: TaskFolder, settings:
         (own / "packed-refs").write_bytes(os.fsencode("".join(f"{refs[ref]} {ref}\n" for ref in sorted(refs))))
         if settings.hide:
             _blank_hidden_files(git, settings)
-        if os.getuid() != 0:
-            _hand_index_to_agent(own / "index", object_format(task.start))
+        _spare_rereading(draft, object_format(task.start))
         shutil.copy2(own / "index", folder.index)
         folder.tips.write_bytes(tips)
         draft.rename(folder.clone)
@@ -83,14 +83,21 @@ def _quoted(path: Path) -> str:
     return '"' + str(path).replace("\\", "\\\\").replace('"', '\\"') + '"'
 
 
-def _hand_index_to_agent(index: Path, algorithm: str) -> None:
-    """Give each entry the owner that its file has inside a sandbox, or git would read every file again there."""
-    written, digest_size = index.stat(), hashlib.new(algorithm).digest_size
-    data = bytearray(index.read_bytes()[:-digest_size])
+def _spare_rereading(checkout: Path, algorithm: str) -> None:
+    """Git reads a file again if its owner has changed, as it has inside a sandbox, or if it is as new as the index."""
+    index = checkout / ".git/index"
+    written, digest_size = int(index.stat().st_mtime), hashlib.new(algorithm).digest_size
+    data, top, is_mapped = bytearray(index.read_bytes()[:-digest_size]), os.fsencode(checkout) + b"/", os.getuid() != 0
     # Format 2: a 12-byte header; each entry has ten numbers, a hash, two bytes of flags and a padded path.
     at, path_offset = 12, 40 + digest_size + 2
     for _ in range(int.from_bytes(data[8:12])):
-        data[at + 28 : at + 36] = AGENT_OWNER
-        at += (data.index(0, at + path_offset) - at + 8) & ~7
+        end = data.index(0, at + path_offset)
+        if is_mapped:
+            data[at + 28 : at + 36] = AGENT_OWNER
+        if int.from_bytes(data[at + 8 : at + 12]) >= written:
+            path = top + data[at + path_offset : end]
+            os.utime(path, (written - 1, written - 1), follow_symlinks=False)
+            struct.pack_into(">4I", data, at, *divmod(os.lstat(path).st_ctime_ns, 10**9), written - 1, 0)
+        at += (end - at + 8) & ~7
     index.write_bytes(data + hashlib.new(algorithm, data).digest())
-    os.utime(index, ns=(written.st_atime_ns, written.st_mtime_ns))
+    os.utime(index, (written, written))

@@ -8,6 +8,7 @@ from typing import IO
 
 from hive_sandbox.errors import HiveError
 from hive_sandbox.host import process
+from hive_sandbox.plan.additions import git_config_variables
 
 KEPT_VARIABLES = (
     "GIT_AUTHOR_NAME", "GIT_AUTHOR_EMAIL", "GIT_COMMITTER_NAME", "GIT_COMMITTER_EMAIL", "GIT_CONFIG_GLOBAL",
@@ -73,7 +74,7 @@ class Repository(Git):
     @classmethod
     def find(cls, folder: Path, host_env: Mapping[str, str]) -> "Repository":
         env = {name: value for name, value in host_env.items() if not name.startswith("GIT_") or name in KEPT_VARIABLES}
-        git = Git(folder, env | FIXED_VARIABLES | config_variables(OVERRIDES))
+        git = Git(folder, env | FIXED_VARIABLES | git_config_variables(OVERRIDES))
         found = git.attempt("rev-parse", "--show-toplevel")
         if not found.ok and "not a git repository" not in found.complaint:
             raise git_failure("rev-parse", found.complaint)
@@ -102,7 +103,7 @@ class Repository(Git):
         overrides |= {key: PLAIN_MERGE for key in self._own_keys("merge.") if key.endswith(".driver")}
         overrides |= {key: value for scope, key, value in self.config if scope in ("system", "global")
                       and key in overrides and key not in OVERRIDES}  # fmt: skip
-        return self.with_env(**config_variables(overrides))
+        return self.with_env(**git_config_variables(overrides))
 
     def unusable_without_filter(self, paths: list[str]) -> list[str]:
         """The paths whose filter is switched off and marked as required, as one that encrypts is."""
@@ -155,13 +156,6 @@ class Repository(Git):
 
     def update_refs(self, commands: Iterable[str]) -> None:
         self.output("update-ref", "--no-deref", "--stdin", stdin="".join(f"{line}\n" for line in commands).encode())
-
-
-def config_variables(config: Mapping[str, str]) -> dict[str, str]:
-    env = {"GIT_CONFIG_COUNT": str(len(config))}
-    for index, (key, value) in enumerate(config.items()):
-        env |= {f"GIT_CONFIG_KEY_{index}": key, f"GIT_CONFIG_VALUE_{index}": value}
-    return env
 
 
 def joined(paths: Iterable[str]) -> bytes:

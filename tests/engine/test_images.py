@@ -197,3 +197,12 @@ def test_prune_removes_a_dead_runs_remains_and_nothing_else(user):
     assert live.communicate("alive")[0] == "alive"
     eventually(lambda: user.podman("ps", "--all", "--format={{.Names}}") == "hive-mine")
     assert user.podman("secret", "ls", "--format={{.Name}}") == "hive-mine"
+
+
+def test_a_listing_that_meets_a_removal_is_tried_again(user, engine):
+    user.hive("build", "base")
+    stumble = '[ "$1" = images ] && mkdir ~/stumbled 2>/dev/null && echo "Error: image not known" >&2 && exit 125'
+    user.write("~/bin/podman", f'#!/bin/sh\n{stumble}\nexec {engine.bin}/podman "$@"\n', 0o755)
+    user.env["PATH"] = f"{user.home}/bin:{user.env['PATH']}"
+    assert list(listed(user)) == ["hive-base"]
+    assert (user.home / "stumbled").exists()

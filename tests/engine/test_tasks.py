@@ -153,6 +153,11 @@ def test_other_kinds_of_repository(user, tasks, kind):
     assert user.git("log", "-2", "--format=%s", cwd=place).split() == ["Copy", "Last"]
 
 
+def test_an_edit_that_keeps_a_file_s_size_and_comes_at_once_is_collected(user, tasks):
+    tasks.run("t", "git status --short | grep . || printf 'HELLO\\n' 1<>README.md")
+    assert user.git("show", "hive/t:README.md") == "HELLO"
+
+
 def test_nothing_that_the_agent_plants_runs_on_the_host(user, tasks):
     marker = user.root / "marker"
     plant = f"""

@@ -8,6 +8,7 @@ import re
 from typing import Any, NamedTuple
 
 from hive_sandbox.engine.podman import Podman
+from hive_sandbox.errors import HiveError
 from hive_sandbox.plan import names
 
 VERSION_LABEL = "hive.version"
@@ -18,6 +19,8 @@ NAME = r"localhost/hive-([a-z0-9-]+):(.+)"
 STEP = "step-"
 """Starts the name that a parent image has during one build."""
 OWN_TAG = r"(built|pulled|draft|toolchain)-[0-9a-f]{12,}"
+LISTING_ATTEMPTS = 4
+"""`podman images` fails when an image is removed while it lists, as happens between parallel builds."""
 
 
 class Image(NamedTuple):
@@ -44,14 +47,21 @@ class Image(NamedTuple):
 
 
 def list_images(podman: Podman) -> list[Image]:
-    rows: dict[str, Any] = {
-        row["Id"]: row for row in podman.query("images", "--filter=reference=localhost/hive-*") or ()
-    }
+    rows = {row["Id"]: row for row in _image_rows(podman, LISTING_ATTEMPTS)}
     return [
         Image(row["Id"], target, tuple(row["Names"]), row.get("Labels") or {}, row["Size"], row["Created"])
         for row in rows.values()
         for target in _targets(row.get("Names") or [])
     ]
+
+
+def _image_rows(podman: Podman, attempts: int) -> list[dict[str, Any]]:
+    try:
+        return podman.query("images", "--filter=reference=localhost/hive-*") or []
+    except HiveError:
+        if attempts == 1:
+            raise
+        return _image_rows(podman, attempts - 1)
 
 
 def _targets(image_names: list[str]) -> list[str]:
