@@ -43,7 +43,7 @@ def run(args: argparse.Namespace, context: Context) -> int:
 
 def _tell(undone: Undone, run_id: str, *, dry_run: bool) -> int:
     if not undone.restored:
-        warn(f"nothing of run {run_id} is left to put back")
+        warn(f"nothing of run {run_id} is left to put back; `hive history` lists the other runs")
     elif dry_run:
         print("\n".join(map(printable, undone.restored)))
     else:

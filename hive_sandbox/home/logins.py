@@ -71,7 +71,7 @@ def choose_login(
     cure = f"`hive login {agent.name}`"
     borrowed = _parse(login, source.read_private(login.file), keep=False) if login else None
     if not (login and borrowed):
-        return ChosenLogin(notice=f"{agent.name} has no login that hive can use, such as one outside a keychain")
+        return ChosenLogin(notice=f"{agent.name} has no login that hive can use (one in a keychain cannot be borrowed)")
     left = borrowed.expires - time.time() if borrowed.expires else None
     if left is not None and left <= 0:
         return ChosenLogin(notice=f"the host's {agent.name} access token has expired")

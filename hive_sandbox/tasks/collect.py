@@ -58,6 +58,11 @@ def export(repository: Repository, task: Task, folder: TaskFolder, settings: Set
             ports=(),
             host_ports=(),
             beads=False,
+            # A toolchain that does not build must not keep the work from its branch.
+            apt_packages=(),
+            npm_packages=(),
+            python_packages=(),
+            containerfile="",
             timeout=EXPORT_SECONDS,
             memory=0,
             cpus=0,

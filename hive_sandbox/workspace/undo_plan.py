@@ -30,6 +30,8 @@ class UndoPlan:
         for path, wanted, _ in done.all:
             if not self._is_wanted(path) or path in barred or is_same(now.entry(path), wanted):
                 continue
+            if path in self._later and is_index_refresh(Change(path, wanted, now.entry(path)), now):
+                continue
             if within_any(path, done.foreign) and not force:
                 self.left_alone.append(path)
             else:

@@ -62,6 +62,8 @@ def test_refreshing_the_index_is_no_change_but_staging_is(repo):
     shell(repo, "touch -d @5 README.md; git status")
     repo.hive("undo")
     assert repo.git("status", "-s") == "?? new"
+    shell(repo, "touch -d @9 README.md; git status")
+    assert "nothing of run" in repo.hive("undo").stderr
 
 
 @pytest.mark.parametrize(

@@ -73,9 +73,9 @@ def test_index_settings_arrive_without_credentials(user):
 
 
 def test_a_real_toolchain_layer(user):
-    user.write(".hive.yaml", "packages:\n  apt: [tree]\n  npm: [semver]\n  python: ['six>=1.16']\n")
+    user.write(".hive.yaml", "packages:\n  apt: [tree]\n  npm: [semver]\n  python: ['six>=1.16', tox]\n")
     user.hive("trust", "--yes")
-    script = "tree --version >/dev/null && semver 1.2.3 && python3 -c 'import six'"
+    script = "tree --version >/dev/null && semver 1.2.3 && python3 -c 'import six, tox'"
     assert user.sh(script, "--egress", "none", agent="gemini", env=ONLINE).stdout == "1.2.3\n"
 
 

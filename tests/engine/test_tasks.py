@@ -158,6 +158,16 @@ def test_an_edit_that_keeps_a_file_s_size_and_comes_at_once_is_collected(user, t
     assert user.git("show", "hive/t:README.md") == "HELLO"
 
 
+def test_a_toolchain_that_does_not_build_holds_no_work_back(user, tasks):
+    tasks.run("t", "touch kept")
+    user.write(".hive.yaml", "containerfile: Containerfile\n")
+    user.write("Containerfile", "RUN false\n")
+    user.hive("trust", "--yes")
+    tasks("continue", "t", "touch never")
+    tasks.wait("t", "interrupted")
+    assert "kept" in tasks("diff", "t").stdout
+
+
 def test_nothing_that_the_agent_plants_runs_on_the_host(user, tasks):
     marker = user.root / "marker"
     plant = f"""

@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hive_sandbox.errors import HiveError
+from hive_sandbox.host import certificates
 from hive_sandbox.settings import values
 from hive_sandbox.settings.load import apply, choose, user_settings, with_flags, yaml_entries
 from hive_sandbox.settings.model import ExtraMount, Settings
@@ -178,3 +179,11 @@ def test_any_mount_argument_lands_under_mnt_or_is_explained(text):
         assert (
             mount.host.is_absolute() and mount.container.startswith("/mnt/") and ".." not in mount.container.split("/")
         )
+
+
+def test_the_system_s_added_authorities_come_along_without_their_keys(user, monkeypatch):
+    pem = "-----BEGIN CERTIFICATE-----\nAAAA\n-----END CERTIFICATE-----\n"
+    user.write("~/added/company/proxy.crt", f"-----BEGIN PRIVATE KEY-----\nBBBB\n-----END PRIVATE KEY-----\n{pem}")
+    user.write("~/added/old.crt.disabled", pem)
+    monkeypatch.setattr(certificates, "ADDED_BY_ADMINISTRATOR", (str(user.home / "added"), "/no/such/folder"))
+    assert certificates.extra_certificates({}, user.folders) == pem.encode()

@@ -49,7 +49,11 @@ def toolchain_recipe(settings: Settings) -> Recipe:
             " && rm -rf /var/lib/apt/lists/*",
         ),
         (settings.npm_packages, 'npm install --global --no-fund --no-audit --cache /tmp/npm "$@" && rm -rf /tmp/npm'),
-        (settings.python_packages, 'python3 -m pip install --no-cache-dir --break-system-packages "$@"'),
+        # pip cannot uninstall a package of Debian's to make room for a newer one, but it can shadow it.
+        (
+            settings.python_packages,
+            'python3 -m pip install --no-cache-dir --break-system-packages --ignore-installed "$@"',
+        ),
     )
     text = "ARG BASE_IMAGE\nFROM ${BASE_IMAGE} AS hive\nUSER root\n"
     text += "".join(f"RUN {json.dumps(['sh', '-c', script, 'sh', *wanted])}\n" for wanted, script in installs if wanted)
