@@ -9,7 +9,7 @@ from hive_sandbox.host.checks import Check
 
 HOST_FAULTS: tuple[tuple[str, tuple[Check, ...]], ...] = (
     (r"newuidmap|newgidmap|subuid|subgid|insufficient UIDs|keep-id|user namespace|single mapping",
-     (checks.helper_programs, checks.subordinate_ids, checks.user_namespaces)),
+     (checks.helper_programs, checks.subordinate_ids, checks.current_mapping, checks.user_namespaces)),
     (r"/dev/net/tun|slirp4netns|pasta|netavark|iptables|aardvark|rootless.?netns",
      (checks.helper_programs, checks.tun_device)),
     (r"cgroups in hybrid mode", (checks.runtime_for_cgroups,)),

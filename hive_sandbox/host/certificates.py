@@ -21,7 +21,9 @@ BEGIN, END = b"-----BEGIN CERTIFICATE-----", b"-----END CERTIFICATE-----"
 def extra_certificates(env: Mapping[str, str], folders: Folders) -> bytes:
     """The certificates as PEM, without any private key that shares their file."""
     own = folders.home / "extra-ca.pem"
-    added = (f"{folder}/{name}" for top in ADDED_BY_ADMINISTRATOR for folder, _, files in os.walk(top) for name in files)
+    added = (
+        f"{folder}/{name}" for top in ADDED_BY_ADMINISTRATOR for folder, _, files in os.walk(top) for name in files
+    )
     readable = sorted(path for path in added if path.endswith((".crt", ".pem")) and os.access(path, os.R_OK))
     named = dict.fromkeys((str(own), *(env.get(name, "") for name in BUNDLE_VARIABLES[:2]), *readable))
     found = {path: _certificates(Path(path).read_bytes()) for path in named if os.path.isfile(path)}

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
+from hive_sandbox.errors import HiveError
 from hive_sandbox.host import process
 
 Env = Mapping[str, str]
@@ -17,7 +18,7 @@ class Fix(NamedTuple):
     """A cure within the user's own files."""
 
     description: str
-    apply: Callable[[], None]
+    apply: Callable[[], object]
 
 
 class Fault(NamedTuple):
@@ -79,6 +80,17 @@ def subordinate_ids(env: Env, files: Iterable[Path] = (Path("/etc/subuid"), Path
     return None
 
 
+def current_mapping(env: Env) -> Fault | None:
+    """Podman keeps its user namespace, so ids that were granted after its first use do not count."""
+    if not os.getuid() or _podman_info(env, "len .Host.IDMappings.UIDMap") != "1" or subordinate_ids(env):
+        return None
+    migrate = ["podman", "system", "migrate"]
+    # That command stops every container, so with one running it is left to the user.
+    is_idle = not process.run(["podman", "ps", "--quiet"], env=env).text
+    fix = Fix(f"run `{' '.join(migrate)}`", lambda: process.run(migrate, env=env, cwd="/")) if is_idle else None
+    return Fault("Podman has not taken up your subordinate ids", f"Run `{' '.join(migrate)}`.", fix)
+
+
 def user_namespaces(env: Env) -> Fault | None:
     for name, on in (("user/max_user_namespaces", 15000), ("kernel/unprivileged_userns_clone", 1)):
         if (switch := Path("/proc/sys", name)).exists() and switch.read_text().strip() == "0":
@@ -135,6 +147,13 @@ def storage_driver(env: Env) -> Fault | None:
     return Fault(problem, "Run `hive doctor --fix` to use overlay.", fix, blocking=False)
 
 
+def require_fit_store(env: Env) -> None:
+    """Only an empty store can change its driver, so this comes before the first image. A user may still choose vfs."""
+    file = _config_folder(env) / "storage.conf"
+    if (fault := storage_driver(env)) and fault.fix and not (file.exists() and b'"vfs"' in file.read_bytes()):
+        raise HiveError(fault.problem, f'{fault.cure} To keep it, set driver = "vfs" in {file}.')
+
+
 def closed_parent(paths: Iterable[Path]) -> Fault | None:
     """Inside the user namespace, rights that come from a group or from being root do not open a folder."""
     for folder in dict.fromkeys(parent for path in paths for parent in reversed(path.parents)):
@@ -151,6 +170,7 @@ def closed_parent(paths: Iterable[Path]) -> Fault | None:
 LINUX_CHECKS: dict[str, Check] = {
     "Podman's helpers are installed": helper_programs,
     "you have subordinate ids": subordinate_ids,
+    "Podman uses them": current_mapping,
     "user namespaces are on": user_namespaces,
     "/dev/net/tun is usable": tun_device,
     "your run-time folder is in order": runtime_folder,

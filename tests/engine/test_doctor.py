@@ -28,6 +28,13 @@ def test_fix_switches_an_empty_store_to_overlay(newcomer):
     assert "# mine" in config.read_text()
 
 
+def test_no_first_image_goes_into_a_store_that_fell_back_to_vfs(newcomer):
+    env = {"STORAGE_DRIVER": "vfs", "HIVE_BASE_IMAGE": "localhost/none"}
+    assert "`hive doctor --fix` to use overlay" in newcomer.sh("true", env=env, status=125).stderr
+    newcomer.write("~/.config/containers/storage.conf", '[storage]\ndriver = "vfs"\n')
+    assert "localhost/none" in newcomer.sh("true", env=env, status=125).stderr
+
+
 def test_fix_discards_no_image(newcomer):
     newcomer.write("~/.config/containers/storage.conf", '[storage]\ndriver = "vfs"\n')
     newcomer.call(["podman", "import", "-", "precious"], stdin=bytes(10240), text=False)

@@ -39,6 +39,14 @@ def test_subordinate_ids(tmp_path, monkeypatch, rows, is_fault):
     assert bool(fault and "usermod --add-subuids" in fault.cure) == is_fault
 
 
+def test_ids_that_came_after_podman_s_first_use(user, monkeypatch):
+    monkeypatch.setattr(os, "getuid", lambda: 1500)
+    monkeypatch.setattr(checks, "subordinate_ids", lambda env: None)
+    user.write("~/bin/podman", '#!/bin/sh\ncase $1 in info) echo 1 ;; system) echo "$*" >"$0.called" ;; esac', 0o755)
+    checks.current_mapping({"PATH": f"{user.home}/bin"}).fix.apply()
+    assert (user.home / "bin/podman.called").read_text() == "system migrate\n"
+
+
 def test_a_closed_tun_device_and_a_foreign_runtime_folder(tmp_path):
     assert "chmod 666" in checks.tun_device({}, str(tmp_path / "tun")).cure
     assert "unset XDG_RUNTIME_DIR" in checks.runtime_folder({"XDG_RUNTIME_DIR": str(tmp_path / "gone")}).cure

@@ -16,6 +16,7 @@ from hive_sandbox.engine.images.recipes import Recipe
 from hive_sandbox.engine.images.starting_image import starting_image
 from hive_sandbox.engine.images.workshop import Workshop
 from hive_sandbox.errors import HiveError
+from hive_sandbox.host.checks import require_fit_store
 from hive_sandbox.host.files import locked
 from hive_sandbox.plan import names
 from hive_sandbox.settings.folders import project_key
@@ -98,6 +99,7 @@ class ImageSupply(Workshop):
     def _pull(self, agent: Agent) -> bool:
         if not self.settings.registry:
             return False
+        self._require_fit_store()
         remote = self.remote_name(agent.name)
         try:
             with self._draft(agent.name, (agent.interactive[0], "--version"), _names(agent.name, "pulled")) as draft:
@@ -110,6 +112,7 @@ class ImageSupply(Workshop):
         return True
 
     def _build_base(self, bootstrap: bool) -> None:
+        self._require_fit_store()
         recipe = recipes.base_recipe()
         with (
             starting_image(self, bootstrap=bootstrap) as start,
@@ -150,6 +153,10 @@ class ImageSupply(Workshop):
         finally:
             self.podman.attempt("rmi", "--no-prune", draft)
         catalog.remove_superseded(self.podman)
+
+    def _require_fit_store(self) -> None:
+        if not self.podman.remote:
+            require_fit_store(self.podman.env)
 
     def _exists(self, target: str) -> bool:
         return self.podman.attempt("image", "exists", names.image(target)).ok
