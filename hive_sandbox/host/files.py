@@ -36,8 +36,10 @@ def write_atomically(path: Path, data: bytes, mode: int = 0o600, *, durable: boo
                 file.flush()
                 os.fsync(file.fileno())
         draft.replace(path)
-    except BaseException:
+    except BaseException as error:
         draft.unlink(missing_ok=True)
+        if isinstance(error, OSError):
+            error.filename = str(path)  # A full disk names no file, and the draft's name helps nobody.
         raise
 
 
