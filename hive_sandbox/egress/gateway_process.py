@@ -2,10 +2,8 @@
 
 import json
 import socket
-import sys
 from collections.abc import Mapping
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 from hive_sandbox.engine.podman import Podman
@@ -27,13 +25,9 @@ class GatewayProcess:
         self._stream, their_stream = socket.socketpair()
         self._relay: process.Process | None = None
         passed = [their_stream.fileno()] if podman.remote else []
-        start = (
-            f"import sys; sys.path.append({str(Path(__file__).parents[2])!r}); "
-            "from hive_sandbox.egress.gateway.main import main; main()"
-        )
         with their_line, their_stream:
             self._gateway = process.start(
-                [sys.executable, "-P", "-c", start, *map(str, passed)],
+                [*process.python_argv("hive_sandbox.egress.gateway.main"), *map(str, passed)],
                 env={name: podman.env[name] for name in PYTHON_VARIABLES if name in podman.env},
                 cwd="/",
                 stdin=their_line.fileno(),

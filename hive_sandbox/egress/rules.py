@@ -32,8 +32,9 @@ class Rules:
         self.denied = TargetSet(target for target, verdict in table.items() if verdict == DENY)
         self.allowed = TargetSet(target for target, verdict in table.items() if verdict != DENY)
 
-    def allows(self, wanted: Target) -> bool:
-        return self.allowed.covers(wanted) and not self.denied.covers(wanted)
+    def allows(self, wanted: Target, *, is_granted: bool = False) -> bool:
+        """`is_granted` stands for an allow from outside these rules."""
+        return (is_granted or self.allowed.covers(wanted)) and not self.denied.covers(wanted)
 
     def opens(self, address: str, port: int) -> bool:
         """Whether a rule for addresses lifts the fence here. No rule for a name does."""

@@ -2,7 +2,6 @@
 
 import fcntl
 import os
-import sys
 import threading
 from collections.abc import Sequence
 from contextlib import suppress
@@ -26,21 +25,10 @@ class RunFolder:
         path.mkdir(0o700)
         self._lock = os.open(path, os.O_RDONLY)
         fcntl.flock(self._lock, fcntl.LOCK_EX)
-        package_parent = Path(__file__).parents[2]
-        start = f"import sys; sys.path.append({str(package_parent)!r}); from hive_sandbox.launcher.keeper import main"
+        keeper = process.python_argv("hive_sandbox.launcher.keeper")
         arguments = (str(path), str(self._lock), ",".join(map(str, client_output)))
         self._keeper = process.start(
-            [
-                "/bin/sh",
-                "-c",
-                WAIT_THEN_CLEAN,
-                "hive-keeper",
-                sys.executable,
-                "-P",
-                "-c",
-                f"{start}; main()",
-                *arguments,
-            ],
+            ["/bin/sh", "-c", WAIT_THEN_CLEAN, "hive-keeper", *keeper, *arguments],
             env=podman.env,
             cwd="/",
             stdin=process.PIPE,

@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import IO, NamedTuple
@@ -37,6 +38,12 @@ class Finished(NamedTuple):
     @property
     def complaint(self) -> str:
         return self.stderr.decode(errors="replace").strip()
+
+
+def python_argv(module: str) -> list[str]:
+    """Runs `main` of this very copy of hive, and imports nothing from the current folder."""
+    start = f"import sys; sys.path.append({str(Path(__file__).parents[2])!r}); from {module} import main; main()"
+    return [sys.executable, "-P", "-c", start]
 
 
 def start(

@@ -40,12 +40,6 @@ class Entry(NamedTuple):
     """The supervisor's input."""
 
 
-def python_argv(module: str) -> list[str]:
-    """Runs `main` of this very copy of hive, and imports nothing from the current folder."""
-    start = f"import sys; sys.path.append({str(Path(__file__).parents[2])!r}); from {module} import main; main()"
-    return [sys.executable, "-P", "-c", start]
-
-
 class Submission(NamedTuple):
     queue: str
     """A file that the queue's process holds locked."""
@@ -85,7 +79,7 @@ def _start_queue(place: Path, env: Mapping[str, str], connection: socket.socket)
         listener.bind(str(place / SOCKET))
         listener.listen()
         connection.connect(str(place / SOCKET))
-        argv = [*python_argv(__name__), str(place), str(listener.fileno())]
+        argv = [*process.python_argv(__name__), str(place), str(listener.fileno())]
         reap(process.start(argv, env=env, cwd="/", detached=True, pass_fds=(listener.fileno(),)))
 
 

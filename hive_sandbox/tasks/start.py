@@ -8,6 +8,7 @@ from contextlib import suppress
 from hive_sandbox.errors import USAGE, HiveError
 from hive_sandbox.host import facts
 from hive_sandbox.host.files import locked, remove_tree
+from hive_sandbox.host.process import python_argv
 from hive_sandbox.launcher.prepare import Host, prepare, refuse_idle_limits, refuse_rootful
 from hive_sandbox.plan.request import find_agent
 from hive_sandbox.settings.model import Settings
@@ -16,7 +17,7 @@ from hive_sandbox.tasks.jobs import agents_of, check_text, checked, name_jobs
 from hive_sandbox.tasks.model import BRANCH_PREFIX, Flag, Job, Task
 from hive_sandbox.tasks.orders import Orders, agent_request
 from hive_sandbox.tasks.project import TaskProject
-from hive_sandbox.tasks.queue import Entry, Submission, python_argv, submission
+from hive_sandbox.tasks.queue import Entry, Submission, submission
 from hive_sandbox.tasks.store import TaskStore
 from hive_sandbox.text import Notify, silent
 from hive_sandbox.workspace.git_folders import find_roots, git_folder_of, is_worktree_record, worktree_of

@@ -139,9 +139,7 @@ class Gate:
             self._changed.notify_all()
 
     def _permits(self, passage: Passage) -> bool:
-        target = passage.target
-        is_allowed = passage.is_once or self._rules.allowed.covers(target) or self._trusted.covers(target)
-        return is_allowed and not self._rules.denied.covers(target)
+        return self._rules.allows(passage.target, is_granted=passage.is_once or self._trusted.covers(passage.target))
 
     def _require(self, passage: Passage) -> None:
         target = passage.target
