@@ -31,7 +31,9 @@ class Terminal:
         return self
 
     def __exit__(self, *error):
-        self.child.close(force=True)
+        # On a busy machine a killed process outlasts the tenth of a second that pexpect gives it.
+        with suppress(pexpect.ExceptionPexpect):
+            self.child.close(force=True)
 
     @property
     def text(self):
