@@ -9,17 +9,24 @@ from benchmarks.harness import compare, fill, git_project, ms, report, settle
 from tests.support.user import HIVE
 
 COMMANDS = (
-    "version", "--help", "run claude --dry-run", "list", "ps", "history", "config show", "diff --stat", "net log",
-    "task list", "trust", "doctor", "prune",
+    "version", "--help", "run claude --dry-run", "list", "ps", "history", "config show", "diff", "undo --dry-run",
+    "shell ID --cmd true", "net allow example.com", "net log", "task list", "task logs NAME", "task diff NAME",
+    "trust", "completion bash", "doctor", "prune",
 )  # fmt: skip
+EDIT = "find . -name '*0.py' -exec sed -i '$a edited' {} +"
+"""Changes a tenth of the files."""
 API_CALL = "from hive_sandbox.api import Project; assert Project().run('claude', command='true').ok"
 
 
 def time_commands(user, runs, sandboxes):
     for index in range(runs):
         user.sh(f"echo {index} >>README.md", "--egress", "none")
-    held = [user.hold("", "--egress", "none", "--read-only")[0] for _ in range(sandboxes)]
-    work = {f"`hive {command}`": lambda c=command: user.hive(*c.split()) for command in COMMANDS}
+    user.hive("task", "start", "claude", "--name", f"t{runs}", "--cmd", EDIT)
+    user.hive("task", "wait")
+    user.sh(EDIT)
+    held = dict(user.hold("", "--egress", "none", "--read-only") for _ in range(sandboxes))
+    words = {"ID": min(held.values()), "NAME": f"t{runs}"}
+    work = {f"`hive {c}`": lambda c=c: user.hive(*(words.get(word, word) for word in c.split())) for c in COMMANDS}
     work["`Project.run`, Python's start included"] = lambda: user.call([sys.executable, "-c", API_CALL])
     times = {name: compare({name: call}, 7)[name] for name, call in work.items()}
     for process in held:
@@ -58,6 +65,7 @@ def run(user):
     usual = time_commands(user, runs=10, sandboxes=1)
     fill(user.project / "more", 18_000)
     tenfold = time_commands(user, runs=90, sandboxes=10)
-    header = ("Command", "2,000 files, 10 runs, 1 sandbox", "Ten times each")
+    header = ("Command", "2,000 files, 200 changed, 10 runs, 1 sandbox", "Ten times each")
     report("Commands", header, [[name, ms(usual[name]), ms(tenfold[name])] for name in usual])
     print(f"\nLauncher memory: {small[0]:.0f} MB; {large[0]:.0f} MB after 1 GB in and out, at {large[1]:.0f} MB/s.")
+    print(f"With ten times the files: {stream(user, 1)[0]:.0f} MB.")

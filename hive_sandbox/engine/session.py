@@ -98,6 +98,8 @@ class Session:
                 pid = int((self.plan.folder / "pid").read_text()) if self.plan.local else None
                 with suppress(OSError, AttributeError):
                     self._pidfd = os.pidfd_open(pid) if pid else None
+                if pid:
+                    self.folder.keep_mounts_of(pid)
                 routes, _, resolv_conf = value.partition("|")
                 return Sandbox(self.podman, self.plan.name, pid, resolv_conf, routes)
         raise StartFailed(self._complaint.decode(errors="replace").strip())

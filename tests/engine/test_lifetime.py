@@ -4,6 +4,7 @@ import json
 import os
 import signal
 import time
+from pathlib import Path
 
 import pytest
 
@@ -91,6 +92,13 @@ def test_a_container_killed_from_outside_is_not_a_success(user, both_engines):
     process, name = user.hold()
     user.podman("kill", name)
     assert process.wait(60) == 137
+
+
+def test_the_keeper_holds_the_mounts_so_that_hive_does_not_wait_for_their_flush(user):
+    process, _ = user.hold()
+    keeper = user.call(["pgrep", "--parent", str(process.pid), "--full", "hive-keeper"]).stdout.strip()
+    assert any("scm_fds: 1" in path.read_text() for path in Path(f"/proc/{keeper}/fdinfo").iterdir())
+    process.communicate("")
 
 
 def test_sixteen_first_launches_at_once(user):
