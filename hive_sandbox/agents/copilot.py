@@ -1,6 +1,6 @@
 """GitHub Copilot CLI."""
 
-from hive_sandbox.agents.model import Agent, ApiKey, Credential, Document, Login, Setup, text_at
+from hive_sandbox.agents.model import Agent, ApiKey, Credential, Document, Login, Setup, filling_node_cache, text_at
 
 # Unpacks 235 MB once, and skips the Node wrapper, which is slow and swallows SIGTERM.
 IMAGE_STEPS = r"""
@@ -34,6 +34,8 @@ AGENT = Agent(
     interactive=("copilot", "{autonomy}", "{resume}", "{model}", "{args}"),
     headless=("copilot", "{autonomy}", "{resume}", "{model}", "{args}", "{prompt}"),
     autonomy=("--yolo",),
+    # Alone, `--version` answers before Copilot loads the rest of itself.
+    autonomy_overrides=("--version",),
     autonomy_env={"COPILOT_ALLOW_ALL": "true"},
     prompt=("--prompt={text}",),
     resume=("--continue",),
@@ -60,7 +62,7 @@ AGENT = Agent(
         "COPILOT_SETUP_TERMINAL": "false",
         "COPILOT_CUSTOM_INSTRUCTIONS_DIRS": "/home/agent/.hive-note",
     },
-    image_steps=IMAGE_STEPS,
+    image_steps=IMAGE_STEPS + filling_node_cache("COPILOT_AUTO_UPDATE=false COPILOT_OFFLINE=true copilot help config"),
     keys=(ApiKey("COPILOT_PROVIDER_API_KEY", "COPILOT_PROVIDER_BASE_URL"),),
     tokens=("COPILOT_GITHUB_TOKEN",),
     passed_variables=(

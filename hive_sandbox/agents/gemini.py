@@ -7,18 +7,13 @@ from hive_sandbox.agents.model import (
     Document,
     Login,
     Setup,
+    filling_node_cache,
     seconds,
     section,
     text_at,
 )
 
 LOGIN_FILE = "oauth_creds.json"
-
-# Node files its compile cache under the user id, so the agent's user fills it.
-IMAGE_STEPS = """
-ENV NODE_COMPILE_CACHE=/opt/node-cache
-RUN install -d -o agent /opt/node-cache && runuser -u agent -- env HOME=/tmp/warm gemini --version && rm -rf /tmp/*
-"""
 
 
 def borrow(login: Document, also: tuple[str, ...] = ()) -> Credential | None:
@@ -85,7 +80,7 @@ AGENT = Agent(
     env={"GEMINI_CLI_TRUST_WORKSPACE": "true", "GEMINI_SANDBOX": "false", "NO_BROWSER": "true"},
     # The relaunch doubles start-up, and only the REPL needs it, to restart itself.
     headless_env={"GEMINI_CLI_NO_RELAUNCH": "true"},
-    image_steps=IMAGE_STEPS,
+    image_steps=filling_node_cache("gemini --version"),
     keys=(
         ApiKey("GEMINI_API_KEY", "GOOGLE_GEMINI_BASE_URL", "https://generativelanguage.googleapis.com"),
     ),

@@ -136,6 +136,13 @@ class Agent(NamedTuple):
         return tuple(dict.fromkeys((*endpoints, *self.passed_variables, *self.keyless_variables)))
 
 
+def filling_node_cache(command: str) -> str:
+    """Image steps that keep the code that Node compiles for `command`. Node files it under the user's id."""
+    return f"""ENV NODE_COMPILE_CACHE=/opt/node-cache
+RUN install -d -o agent /opt/node-cache && runuser -u agent -- env HOME=/tmp/warm {command} && rm -rf /tmp/*
+"""
+
+
 def section(document: Document, *path: str) -> Document:
     """The table at `path`, created where it is missing or is something else."""
     for key in path:
