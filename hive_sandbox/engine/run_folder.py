@@ -1,10 +1,10 @@
 """A run's private folder, and the keeper that cleans up after the run however hive ends."""
 
 import _socket
-import _thread
 import fcntl
 import os
 import sys
+import threading
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -60,5 +60,4 @@ class RunFolder:
 
 def reap(child: process.Process) -> None:
     """Collect a child that is left to finish by itself, so that a long-lived caller gathers no zombies."""
-    # A `Thread` would wait until it has been scheduled, and by now Podman's clean-up has the cores.
-    _thread.start_new_thread(child.wait, ())
+    threading.Thread(target=child.wait, daemon=True).start()
