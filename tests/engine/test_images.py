@@ -6,7 +6,7 @@ import signal
 
 import pytest
 
-from tests.support.engine import Engine
+from tests.support.engine import DEAD_PROXY, Engine
 from tests.support.tiny_image import BUILD_TOOLS, import_image, loopback_registry
 from tests.support.user import User, eventually
 
@@ -92,9 +92,9 @@ def test_a_failed_pull_says_why_and_builds(user, registry, verify, reason):
 def test_the_base_starts_from_nodes_image(user, registry, engine):
     user.podman("push", "--tls-verify=false", "localhost/start", f"{registry}/library/node:lts-trixie-slim")
     rerouted = f'[[registry]]\nprefix = "docker.io"\nlocation = "{registry}"\ninsecure = true\n'
-    (engine.config / "registries.conf").write_text(rerouted)
+    engine.registries.write_text(rerouted)
     del user.env["HIVE_BASE_IMAGE"]
-    assert "Debian packages" not in user.hive("build", "base").stderr
+    assert "Debian packages" not in user.hive("build", "base", env=DEAD_PROXY).stderr
     assert list(listed(user)) == ["hive-base"]
 
 

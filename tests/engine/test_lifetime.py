@@ -24,7 +24,7 @@ def test_a_signal_ends_everything(user, both_engines, number):
 
 
 def test_the_command_gets_the_signal_and_time_to_tidy_up(user):
-    process = user.start("run", "claude", "--cmd", "trap 'echo tidy; exit' INT; echo up; sleep 99")
+    process = user.start("run", "claude", "--cmd", "trap 'echo tidy; exit' INT; echo up; while sleep 0.1; do :; done")
     assert process.stdout.readline() == "up\n"
     process.send_signal(signal.SIGINT)
     assert (process.communicate()[0], process.returncode) == ("tidy\n", 130)

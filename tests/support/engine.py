@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from hive_sandbox.engine.images.starting_image import NODE_IMAGE
 from hive_sandbox.host.files import locked
 from tests.support.user import User, eventually
 
@@ -21,6 +22,8 @@ ONLINE = {name: os.environ[name] for name in (*BUILD_VARIABLES, *PROXY_VARIABLES
 """What a test needs to reach this machine's package indexes."""
 
 NO_OUTSIDE_REGISTRY = '[[registry]]\nlocation = "docker.io"\nblocked = true\n'
+DEAD_PROXY = dict.fromkeys(("HTTPS_PROXY", "HTTP_PROXY"), "http://127.0.0.1:9")
+"""Keeps a pull on this machine even if Podman ignores its registry settings."""
 
 
 def unavailable(reason):
@@ -51,8 +54,10 @@ class Engine:
         self.root = root or STORES / f"{name}-{version}"
         self.runtime = Path(os.environ.get("XDG_RUNTIME_DIR", "/tmp"), f"ht-{name}-{version}")
         self.config = self.root / ".config/containers"
+        # Podman 5.8 pulls without reading the user's registries.conf, but it does read this folder.
+        self.registries = self.config / "registries.conf.d/tests.conf"
         self.bin = self.root / "bin"
-        for folder in (self.runtime, self.config, self.bin):
+        for folder in (self.runtime, self.registries.parent, self.bin):
             folder.mkdir(0o700, parents=True, exist_ok=True)
         with self.lock():
             self._configure()
@@ -72,7 +77,6 @@ class Engine:
         own = {
             "HOME": self.root,
             "XDG_RUNTIME_DIR": self.runtime,
-            "CONTAINERS_REGISTRIES_CONF": self.config / "registries.conf",
             "PATH": f"{prefix}/bin:/usr/bin:/usr/sbin",
         }
         exports = " ".join(f"{name}={shlex.quote(str(value))}" for name, value in own.items())
@@ -80,7 +84,7 @@ class Engine:
         for path, text in {
             self.config / "storage.conf": '[storage]\ndriver = "overlay"\n',
             self.config / "containers.conf": settings,
-            self.config / "registries.conf": NO_OUTSIDE_REGISTRY,
+            self.registries: NO_OUTSIDE_REGISTRY,
             self.bin / "podman": wrapper,
         }.items():
             if not path.exists() or path.read_text() != text:
@@ -95,6 +99,8 @@ class Engine:
         """Build the four real CLIs, unless a store from an earlier session already has them from these recipes."""
         with self.lock(), User.create(folder) as user:
             self.admit(user)
+            refused = user.call(["podman", "pull", "--quiet", NODE_IMAGE], env=DEAD_PROXY, status=125)
+            assert "is blocked" in refused.stderr, refused.stderr
             if user.call(["podman", "image", "exists", "hive-gemini"], status=None).returncode:
                 user.hive("build", env=ONLINE, timeout=3000)
             listed = user.hive("list").stdout
