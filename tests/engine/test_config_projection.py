@@ -112,8 +112,8 @@ def test_host_paths_resolve_or_are_named_once(user):
 
 
 def test_include_and_a_moved_folder(user):
-    user.write("~/work/claude/notes/today.txt", "included")
-    user.write("~/work/claude/other.txt")
+    user.write("~/job/claude/notes/today.txt", "included")
+    user.write("~/job/claude/other.txt")
     user.write("~/.hive/config.yaml", "agentConfig:\n  include: [notes/today.txt]\n")
     script = "cat ~/.claude/notes/today.txt && ! test -e ~/.claude/other.txt"
-    assert user.sh(script, *OFFLINE, env={"CLAUDE_HOME": "~/work/claude"}).stdout == "included"
+    assert user.sh(script, *OFFLINE, env={"CLAUDE_HOME": "~/job/claude"}).stdout == "included"

@@ -27,7 +27,7 @@ PLANTS = {
     "moved hooksPath": ("git config core.hooksPath t/h", "mv t u || true; hook t/h/pre-commit", "."),
     "global hooksPath": ("git config --global core.hooksPath .hooks", "new a; hook a/.hooks/pre-commit", "a"),
     "hooksPath at the top": ("git config core.hooksPath $PWD", "hook pre-commit", "."),
-    "include": ("git config include.path ../shared.cfg", "monitor shared.cfg", "."),
+    "include": ("git config include.path ../extra.cfg", "monitor extra.cfg", "."),
     "include on a branch": ("git config includeIf.onbranch:b.path ../b.cfg", "git switch -qc b; monitor b.cfg", "."),
     "linked hook": ("echo : > s; ln -s ../../s .git/hooks/pre-commit", "rm s; hook s", "."),
     "config.worktree": ("", "git config extensions.worktreeConfig true; monitor .git/config.worktree", "."),
